@@ -1,0 +1,1 @@
+"""Plain data and pure functions: settings, events, the summary, verdicts."""

@@ -1,0 +1,58 @@
+"""The options of the running commands, once read, checked and merged."""
+
+from typing import Literal
+
+import msgspec
+
+LeakMode = Literal["report", "kill", "fail", "keep"]
+RetryCause = Literal["crash", "timeout", "failure"]
+Dist = Literal["load", "loadfile", "loadscope", "loadgroup"]
+Isolation = Literal["none", "module", "test"]
+
+DEFAULT_TIMEOUT = 600.0
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, rename="kebab"):
+    """Durations are seconds, and 0 is no limit. None means not given: pytest's own configuration may then decide."""
+
+    timeout: float | None = None
+    startup_timeout: float = 600.0
+    shutdown_timeout: float = 60.0
+    deadline: float = 0.0
+    grace: float = 2.0
+    leaks: LeakMode = "report"
+
+    retries: int = 0
+    retry_on: tuple[RetryCause, ...] = ("crash",)
+    fail_flaky: bool = False
+
+    workers: int | Literal["auto", "logical"] | None = msgspec.field(default=None, name="n")  # 0 is serial
+    dist: Dist | None = None
+    isolate: Isolation = "none"
+    preload: tuple[str, ...] = ()
+    no_fork: bool = False
+    private: tuple[str, ...] = ()
+    gpus: Literal["auto"] | tuple[str, ...] | None = None
+
+    require: tuple[str, ...] = ()
+    min_ran: int = 1
+    min_ran_per_module: int = 0
+    max_skipped: int | None = None
+    forbid_skip: tuple[str, ...] = ()
+
+    cpus: int | tuple[int, ...] | None = None  # a count, or the CPUs' numbers
+    load: int = 0
+    wipe: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+    repeat: int | None = None
+    until_fail: bool = False
+    recheck: bool = False
+    like: str | None = None
+    timings: bool = False
+
+    shard: tuple[int, int] | None = None  # K of N, K from 1
+    shard_by: str | None = None
+    python: str | None = None
+    json: str | None = None
+    junitxml: str | None = None
+    profile: str | None = None

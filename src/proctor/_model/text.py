@@ -1,0 +1,36 @@
+"""Small helpers for text that comes from tests or goes to people."""
+
+import signal
+
+
+def clean(text: str) -> str:
+    """Make text safe to encode: lone surrogates, which undecodable bytes leave, become backslash escapes."""
+    return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
+
+
+def shorten(text: str, limit: int) -> str:
+    """Keep the start and, for the most part, the end of a long text, and say what was left out."""
+    if len(text) <= limit:
+        return text
+    head = limit // 4
+    return f"{text[:head]} [... {len(text) - limit:,} characters left out ...] {text[head - limit :]}"
+
+
+def plural(number: int, noun: str, nouns: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else nouns or noun + 's'}"
+
+
+def show_duration(seconds: float) -> str:
+    if seconds < 60:
+        return f"{seconds:.2f}".rstrip("0").rstrip(".") + "s" if seconds < 10 else f"{seconds:.0f}s"
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes < 60:
+        return f"{minutes}m{rest:02}s" if rest else f"{minutes}m"
+    return f"{minutes // 60}h{minutes % 60:02}m"
+
+
+def signal_name(number: int) -> str:
+    try:
+        return signal.Signals(number).name
+    except ValueError:
+        return f"SIG{number}"

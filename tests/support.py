@@ -1,0 +1,128 @@
+"""Runs the real `proctor` command on small projects that the tests write."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+import time
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+from xml.etree import ElementTree
+
+SCRIPTS = Path(sys.executable).parent
+REPOSITORY = Path(__file__).resolve().parent.parent
+PATIENCE = 120  # seconds; generous, because it is only ever used up by a test that is failing
+
+
+@dataclass
+class Result:
+    status: int
+    output: str  # stdout and stderr together
+    summary: dict | None = None
+    junit: ElementTree.Element | None = None
+
+    @property
+    def verdicts(self):
+        return {test["id"]: test["verdict"] for test in self.summary["tests"]}
+
+    def incidents(self, kind=None):
+        return [each for each in self.summary["incidents"] if kind in (None, each["kind"])]
+
+    def expect(self, status):
+        assert self.status == status, f"status {self.status}, not {status}:\n{self.output[-6000:]}"
+        return self
+
+
+class Project:
+    def __init__(self, path):
+        self.path = path
+        self.scripts = SCRIPTS
+        self._tag = uuid.uuid4().hex
+        (path / ".git").mkdir(parents=True)  # so that no folder above it is taken for the project
+
+    def write(self, files):
+        """Write {relative path: text}, dedented. A file that starts with #! is made executable."""
+        for name, text in files.items():
+            file = self.path / name
+            file.parent.mkdir(parents=True, exist_ok=True)
+            text = textwrap.dedent(text).lstrip("\n")
+            file.write_text(text, encoding="utf-8")
+            if text.startswith("#!"):
+                file.chmod(0o755)
+        return self
+
+    def read(self, name):
+        return (self.path / name).read_text()
+
+    def environment(self, extra=None):
+        foreign = ("PYTEST_", "PYTHONHASHSEED", "GITHUB_", "GH_", "PROCTOR_", "CUDA_", "COV_", "COVERAGE_")
+        env = {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
+        env |= {"PATH": f"{self.scripts}:{os.environ['PATH']}", "COLUMNS": "200", "STARTED_BY_TEST": self._tag}
+        return env | (extra or {})
+
+    def start(self, *argv, env=None, **options):
+        """Start a command, with its output going to a file that `finish` reads."""
+        argv = ["sh", "-c", 'ulimit -c 0; exec "$@"', "sh", *map(str, argv)]
+        with open(self.path.parent / f"output-{uuid.uuid4().hex}", "wb") as log:
+            options = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log, "cwd": self.path} | options
+            process = subprocess.Popen(argv, env=self.environment(env), start_new_session=True, **options)
+        process.log = Path(log.name)
+        return process
+
+    def finish(self, process):
+        try:
+            status = process.wait(PATIENCE)
+        finally:
+            process.kill()
+            process.wait()
+        return Result(status, process.log.read_text(errors="replace"))
+
+    def command(self, *argv, **options):
+        return self.finish(self.start(*argv, **options))
+
+    def proctor(self, *args, **options):
+        """Run any proctor command."""
+        return self.command("proctor", *args, **options)
+
+    def run(self, *args, command="run", during=None, **options):
+        """Run a running command with both reports, and check what must hold after every run.
+
+        `during` is called with the process once it has started.
+        """
+        summary, junit = self.path.parent / "summary.json", self.path.parent / "junit.xml"
+        process = self.start("proctor", command, "--json", summary, "--junitxml", junit, *args, **options)
+        try:
+            if during:
+                during(process)
+        finally:
+            result = self.finish(process)
+        assert summary.exists() and junit.exists(), result.output[-6000:]
+        result.summary, result.junit = json.loads(summary.read_text()), ElementTree.parse(junit).getroot()
+        red = any(result.junit.find(f".//testcase/{tag}") is not None for tag in ("failure", "error"))
+        assert (result.summary["exit_code"], red) == (result.status, result.status not in (0, 5)), result.output[-6000:]
+        assert not self.survivors()
+        return result
+
+    def survivors(self):
+        """The live processes that came from this project's commands."""
+        found = []
+        for environ in Path("/proc").glob("[0-9]*/environ"):
+            try:
+                if self._tag.encode() in environ.read_bytes():
+                    found.append(int(environ.parent.name))
+            except OSError:
+                continue
+        return found
+
+    def wait_for(self, name):
+        wait_for((self.path / name).exists)
+
+
+def wait_for(condition):
+    limit = time.monotonic() + PATIENCE
+    while not (value := condition()):
+        assert time.monotonic() < limit, f"{condition} never came true"
+        time.sleep(0.01)
+    return value
