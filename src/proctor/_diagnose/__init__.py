@@ -1,0 +1,1 @@
+"""Finding causes by experiment: `compare`, `why` and `--like`."""

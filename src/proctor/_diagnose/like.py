@@ -1,0 +1,288 @@
+"""`--like RUN`: what to run here so that it goes as a recorded run went."""
+
+import os
+import platform
+import re
+import shlex
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from proctor._diagnose import vetting
+from proctor._model.errors import UsageError
+from proctor._model.secrets import MASK
+from proctor._model.settings import Settings
+from proctor._model.store import load_run
+from proctor._model.summary import BAD, Runner, Step, Summary, TestResult
+from proctor._model.text import plural, shorten
+
+_TAKEN = (
+    *("timeout", "startup_timeout", "shutdown_timeout", "deadline", "grace", "leaks", "retries", "retry_on"),
+    *("fail_flaky", "dist", "isolate", "no_fork", "min_ran", "min_ran_per_module", "max_skipped", "forbid_skip"),
+    *("load", "repeat", "until_fail", "recheck", "timings"),
+)
+_REFUSED = ("wipe", "python", "preload", "require", "json", "junitxml")
+_MOST_PROCESSES = 256  # of workers, and of busy processes; no summary gets to start more
+_LONGEST_LIST = 12
+
+
+@dataclass
+class Imitation:
+    """The fields are named as those of the engine's Job."""
+
+    args: list[str]
+    layer: dict[str, Any] = field(default_factory=dict)  # Settings' field names to values
+    hash_seed: str | None = None
+    random_seed: int | None = None
+    order: list[list[str]] | None = None
+    sentences: list[str] = field(default_factory=list)
+
+
+def imitate(
+    run: str, runner: Runner = "pytest", args: Sequence[str] = (), given: Mapping[str, Any] | None = None
+) -> Imitation:
+    """How to run like RUN (an id, a directory or a summary file). Raises UsageError.
+
+    `args` are the user's own arguments for the runner, and `given` is the layer of the user's own options. Then:
+
+        like = imitate(settings.like, "pytest", rest, layer)
+        settings = resolve(like.layer, layer)          # the user's options win; `env` already holds the user's too
+        Job("pytest", like.args, settings, hash_seed=like.hash_seed, random_seed=like.random_seed, order=like.order)
+
+    and print `like.sentences` first, as plain text, one a line. They say what will run, what was left out and what
+    could not be matched. `like.args` holds the user's arguments too. Of a plan or a repeated run, the first step that
+    went badly is taken. A command is never taken from a summary: for `exec`, `args` is the command and must be given.
+    """
+    summary = load_run(run)
+    return imitate_step(summary, choose_step(summary, runner), runner, args, given or {})
+
+
+def choose_step(summary: Summary, runner: Runner) -> Step:
+    ran = [step for step in summary.steps if step.state == "ran"]
+    if not ran:
+        raise UsageError("--like: no step of that run was started, so there is nothing to imitate")
+    return min(ran, key=lambda step: (step.runner != runner, step.exit_code == 0))
+
+
+def tests_of(summary: Summary, step: Step) -> list[TestResult]:
+    """The tests of one step. The shards in a merged summary share a name and a round, and follow one another."""
+    return [test for test in summary.tests if (test.step, test.round) == (step.name, step.round)]
+
+
+def worker_orders(tests: Sequence[TestResult]) -> list[list[TestResult]]:
+    """What each worker ran, in order. Tests that never started are dealt out after the rest."""
+    by_worker = defaultdict(list)
+    for test in sorted((test for test in tests if test.attempts), key=lambda test: test.attempts[0].start):
+        by_worker[test.attempts[0].worker].append(test)
+    orders = [by_worker[name] for name in sorted(by_worker, key=lambda name: (len(name), name))] or [[]]
+    for index, test in enumerate(test for test in tests if not test.attempts):
+        orders[index % len(orders)].append(test)
+    return orders
+
+
+def imitate_step(
+    summary: Summary, step: Step, runner: Runner, args: Sequence[str], given: Mapping[str, Any]
+) -> Imitation:
+    checkout = vetting.Checkout(summary.cwd, step.root)
+    like, left_out, unmatched = Imitation(list(args)), list[str](), list[str]()
+    if runner == "exec" and not args:
+        theirs = f" (it ran: {shorten(shlex.join(step.args), 300)})" if step.runner == "exec" else ""
+        raise UsageError(_printable(f"--like takes no command from a summary; give it after --{theirs}"))
+    if step.runner != runner:
+        unmatched.append(f"that run used {step.runner}, not {runner}, so only its conditions are taken")
+    elif runner != "exec":
+        _take_arguments(like, step, checkout, left_out)
+        _take_order(like, step, tests_of(summary, step), given)
+    _take_options(like, step.settings, given, left_out)
+    _take_variables(like, summary, step.settings, given, checkout, left_out)
+    _take_seeds(like, step, given)
+    unmatched += _match_machine(like, summary, step, given) + _software_differences(step, given)
+
+    like.sentences = [_describe(like, summary, step, runner, given)]
+    if left_out:
+        like.sentences.append(f"Left out, unless you give them yourself: {shorten(' '.join(left_out), 2000)}")
+    like.sentences += [f"Not matched: {each}." for each in unmatched]
+    like.sentences = [_printable(each) for each in like.sentences]
+    return like
+
+
+def _take_arguments(like: Imitation, step: Step, checkout: vetting.Checkout, left_out: list[str]) -> None:
+    """The user's arguments come last, and their paths stand in for the run's."""
+    vet = vetting.vet_pytest_arguments if step.runner == "pytest" else vetting.vet_unittest_arguments
+    theirs = vet(step.args, checkout)
+    left_out += [shlex.quote(word) for word in theirs.left_out if word not in like.args]
+    if vet(like.args, vetting.Checkout(os.getcwd(), "")).targets:
+        like.args = [*theirs.options, *like.args] if step.runner == "pytest" else [*like.args, *theirs.options]
+    else:
+        like.args = [*theirs.targets, *theirs.options, *like.args]
+
+
+def _take_order(like: Imitation, step: Step, tests: Sequence[TestResult], given: Mapping[str, Any]) -> None:
+    orders = worker_orders(tests)
+    if not tests:
+        like.layer["workers"] = max(0, min(step.workers, _MOST_PROCESSES))
+    elif "workers" in given or len(orders) > _MOST_PROCESSES:
+        started = sorted(tests, key=lambda test: test.attempts[0].start if test.attempts else float("inf"))
+        like.order = [[test.id for test in started]]
+    else:
+        like.order = [[test.id for test in order] for order in orders]
+        like.layer["workers"] = len(orders) if step.workers else 0
+
+
+def _take_options(like: Imitation, settings: Settings, given: Mapping[str, Any], left_out: list[str]) -> None:
+    defaults = Settings()
+    for name in _TAKEN:
+        if (value := getattr(settings, name)) == getattr(defaults, name):
+            continue
+        if _is_sound(name, value):
+            like.layer[name] = value
+        else:
+            left_out.append(show_option(name, value))
+    if private := tuple(name for name in settings.private if name.isidentifier()):
+        like.layer["private"] = private
+    for name in _REFUSED:
+        if (value := getattr(settings, name)) and name not in given:
+            left_out.append(show_option(name, value))
+
+
+def _is_sound(name: str, value: Any) -> bool:
+    """A summary's types are checked as it is read, but not its ranges."""
+    if name == "forbid_skip":
+        try:
+            return all(re.compile(each) for each in value)
+        except (re.error, RecursionError, OverflowError):
+            return False
+    if isinstance(value, int | float):
+        return (1 if name == "repeat" else 0) <= value <= (_MOST_PROCESSES if name == "load" else 10**9)
+    return True
+
+
+def _take_variables(
+    like: Imitation,
+    summary: Summary,
+    settings: Settings,
+    given: Mapping[str, Any],
+    checkout: vetting.Checkout,
+    left_out: list[str],
+) -> None:
+    own, taken = given.get("env", {}), {}
+    for name in ("CI", "LANG", "LC_ALL", "OMP_NUM_THREADS", "TZ"):
+        value = summary.machine.values.get(name)
+        if value is not None and value != os.environ.get(name) and re.fullmatch(r"(\w[\w.@,:+/-]*)?", value):
+            taken[name] = value
+    for name, value in settings.env.items():
+        here = None if vetting.is_loader_variable(name) or MASK in value else checkout.translate(value)
+        if here is not None:
+            taken[name] = here if os.path.isabs(value) else value
+        elif name not in own:
+            left_out.append(show_option("env", {name: value}))
+    taken.pop("PYTHONHASHSEED", None)
+    if taken:
+        like.layer["env"] = taken | own
+
+
+def _take_seeds(like: Imitation, step: Step, given: Mapping[str, Any]) -> None:
+    own = "PYTHONHASHSEED" in given.get("env", {})
+    if not own and re.fullmatch(r"[0-9]{1,10}", step.hash_seed) and int(step.hash_seed) < 2**32:
+        like.hash_seed = step.hash_seed
+    like.random_seed = step.random_seed
+
+
+def _match_machine(like: Imitation, summary: Summary, step: Step, given: Mapping[str, Any]) -> list[str]:
+    unmatched = []
+    there, here = step.cpus or summary.machine.cpus, len(os.sched_getaffinity(0))
+    if "cpus" not in given and 0 < there < here:
+        like.layer["cpus"] = there
+    elif "cpus" not in given and there > here:
+        unmatched.append(f"it had {there} CPUs, and this machine has {here}")
+    if summary.machine.gpus or step.settings.gpus:
+        from proctor._process.gpus import visible_gpus
+
+        ours = [gpu.name for gpu in visible_gpus()]
+        theirs = [name.partition(": ")[2] or name for name in summary.machine.gpus]
+        if ours and step.settings.gpus:
+            like.layer["gpus"] = "auto"
+        if ours != theirs or not ours:
+            unmatched.append(f"its GPUs were {_some(theirs) or 'not listed'}, and here are {_some(ours) or 'none'}")
+    known = {*os.environ, *like.layer.get("env", ()), *given.get("env", ()), "PYTHONHASHSEED", "OLDPWD", "_"}
+    if missing := sorted(set(summary.machine.variables) - known):
+        missing.sort(key=lambda name: name.startswith(("GITHUB_", "RUNNER_", "ACTIONS_")))
+        unmatched.append(f"these variables were set there, and their values are not recorded: {_some(missing)}")
+    return unmatched
+
+
+def _software_differences(step: Step, given: Mapping[str, Any]) -> list[str]:
+    if not step.python and not step.packages:
+        return []
+    if given.get("python"):
+        return [f"it ran Python {step.python}; that and its packages were not compared with {given['python']}"]
+    from importlib import metadata
+
+    def normal(name: str) -> str:
+        return re.sub(r"[-_.]+", "-", name).lower()
+
+    found = []
+    if step.python and step.python != platform.python_version():
+        found.append(f"it ran Python {step.python}, and this is {platform.python_version()}")
+    ours = {normal(each.name or ""): each.version for each in reversed(list(metadata.distributions()))}
+    theirs = {normal(name): version for name, version in step.packages.items()}
+    changed = [
+        f"{name} {version} ({ours.get(name, 'missing')} here)"
+        for name, version in sorted(theirs.items(), key=lambda item: (item[0] not in ours, item[0]))
+        if ours.get(name) != version
+    ]
+    changed += [f"{name} (only here)" for name in sorted(ours) if theirs and name not in theirs and "pytest" in name]
+    return [*found, f"packages differ: {_some(changed)}"] if changed else found
+
+
+def _describe(like: Imitation, summary: Summary, step: Step, runner: Runner, given: Mapping[str, Any]) -> str:
+    source = f"run {summary.id}".strip()
+    source += f", step {step.name}" if step.name else ""
+    source += f", round {step.round}" if step.round > 1 else ""
+    source += f" (commit {summary.commit[:10]})" if summary.commit else ""
+    layer = {name: value for name, value in like.layer.items() if name not in given and value != 0}
+    if variables := {k: v for k, v in like.layer.get("env", {}).items() if k not in given.get("env", {})}:
+        layer["env"] = variables
+    parts = [shlex.join(like.args if runner == "exec" else [runner, *like.args])]
+    if layer:
+        parts.append("with " + " ".join(show_option(name, value) for name, value in layer.items()))
+    if like.hash_seed:
+        parts.append(f"hash seed {like.hash_seed}")
+    if like.random_seed is not None:
+        parts.append(f"random seed {like.random_seed}")
+    if like.order:
+        bad = sum(test.verdict in BAD for test in tests_of(summary, step))
+        whose = "each worker's" if len(like.order) > 1 else "its"
+        parts.append(f"{plural(sum(map(len, like.order)), 'test')} in {whose} order ({bad:,} went badly there)")
+    return f"Like {source}: {', '.join(parts)}."
+
+
+def option_words(name: str, value: Any) -> list[str]:
+    """A setting as it is given on the command line."""
+    option = "-n" if name == "workers" else "--" + name.replace("_", "-")
+    if value is True:
+        return [option]
+    if isinstance(value, dict):
+        values = [f"{key}={each}" for key, each in value.items()]
+    elif name == "cpus" and isinstance(value, tuple) and len(value) == 1:
+        values = [f"{value[0]}-{value[0]}"]  # a lone number would be a count
+    elif isinstance(value, tuple):
+        values = [",".join(map(str, value))] if name in ("cpus", "gpus", "retry_on") else list(value)
+    else:
+        values = [f"{value:.3f}".rstrip("0").rstrip(".") if isinstance(value, float) else str(value)]
+    return [word for each in values for word in (option, each)]
+
+
+def show_option(name: str, value: Any) -> str:
+    return shlex.join(option_words(name, value))
+
+
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _LONGEST_LIST:,} more" if len(names) > _LONGEST_LIST else ""
+    return ", ".join(names[:_LONGEST_LIST]) + more
+
+
+def _printable(text: str) -> str:
+    """What will run must be shown as it is, so no character may move the cursor or begin a line."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
