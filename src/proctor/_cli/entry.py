@@ -1,0 +1,30 @@
+"""The `proctor` command's first lines. What is imported here delays every run."""
+
+import os
+import sys
+
+
+def main() -> int:
+    if sys.platform != "linux":
+        print("proctor: error: proctor needs Linux", file=sys.stderr)
+        return 4
+    from proctor._process import early
+
+    _open_standard_streams()
+    if sys.argv[1:2] == ["run"]:
+        early.start()
+    try:
+        from proctor._cli.main import dispatch
+
+        return dispatch(sys.argv[1:])
+    except KeyboardInterrupt:
+        return 2
+    finally:
+        early.discard()
+
+
+def _open_standard_streams() -> None:
+    """Where one is closed, the next socket would take its number and be written to by mistake."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(descriptor, True)
+    os.close(descriptor)

@@ -1,0 +1,1 @@
+"""Starting, finding, inspecting and ending processes."""
