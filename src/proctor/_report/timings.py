@@ -1,0 +1,104 @@
+"""The --timings table: where each test's time went, in the order in which the tests ran."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from proctor._model.summary import Attempt, Summary, TestResult
+from proctor._model.text import plural, show_duration
+from proctor._report.harmless import one_line
+from proctor._report.parts import place
+from proctor._report.sheet import Sheet
+
+_ROWS_SHOWN = 100
+_SPAN_COLUMNS = 4
+_BAR = 20  # columns
+# A span has slowed when it takes this much longer in the last third of its tests than in the first.
+_SLOWER_TIMES, _SLOWER_SECONDS = 1.5, 0.05
+
+
+class _Row(NamedTuple):
+    test: TestResult
+    attempt: Attempt
+    spans: dict[str, float]
+
+
+def show_timings(sheet: Sheet, summary: Summary) -> None:
+    rows = [
+        _Row(test, each, _spans(each)) for test in summary.tests for each in test.attempts if each.verdict != "skipped"
+    ]
+    if not rows:
+        return
+    rows.sort(key=lambda row: row.attempt.start)
+    totals: dict[str, float] = defaultdict(float)
+    for row in rows:
+        for name, seconds in row.spans.items():
+            totals[name] += seconds
+    slowing = dict(_slowing(rows, list(totals)))
+    names = sorted(totals, key=lambda name: (name not in slowing, -totals[name]))[:_SPAN_COLUMNS]
+
+    slowest = sheet.some(sorted(rows, key=lambda row: -row.attempt.duration), _ROWS_SHOWN)
+    shown = sorted(slowest, key=lambda row: row.attempt.start)
+    drawn = [row.spans.get(names[0], 0.0) if names else row.attempt.duration for row in shown]
+    longest = max(drawn)
+    bars = ["#" * round(_BAR * seconds / longest) if 0 < seconds <= longest else "" for seconds in drawn]
+    header = ["wall", "CPU", "CPU wait", "leaks alive", *(one_line(name, 24) for name in names)]
+    table = [[*header, f"({one_line(names[0], _BAR - 2) if names else 'wall'})", "test"]]
+    table += ([*_figures(row, names), bar, _name(sheet, row, names)] for row, bar in zip(shown, bars, strict=True))
+    sheet.heading("timings in seconds" + (f", the slowest {len(shown)}" if len(shown) < len(rows) else ""))
+    sheet.table(table, ">" * len(header) + "<<")
+    sheet.rest(rows, _ROWS_SHOWN)
+    for sentence in slowing.values():
+        sheet.text(sentence, style="yellow")
+
+
+def _spans(attempt: Attempt) -> dict[str, float]:
+    spans: dict[str, float] = {}
+    for activity in attempt.activities:
+        if activity.kind == "span":
+            spans[activity.name] = spans.get(activity.name, 0.0) + activity.duration
+    return spans
+
+
+def _figures(row: _Row, names: list[str]) -> list[str]:
+    attempt = row.attempt
+    times = [_seconds(each) for each in (attempt.duration, attempt.cpu, attempt.cpu_wait)]
+    return [*times, str(attempt.leaks_alive), *(_seconds(row.spans.get(name)) for name in names)]
+
+
+def _seconds(seconds: float | None) -> str:
+    return "-" if seconds is None else f"{seconds:.2f}"
+
+
+def _name(sheet: Sheet, row: _Row, in_columns: list[str]) -> str:
+    test, attempt = row.test, row.attempt
+    asides = [place(test.step if test.step != test.id else None, test.round, sheet.repeated)]
+    if attempt.verdict != "passed":
+        asides.append(attempt.verdict.replace("_", " "))
+    asides += (f"{one_line(name, 24)} {seconds:.2f}" for name, seconds in row.spans.items() if name not in in_columns)
+    aside = ", ".join(filter(None, asides))
+    return one_line(test.id) + (f" ({aside})" if aside else "")
+
+
+def _slowing(rows: Sequence[_Row], names: list[str]) -> Iterator[tuple[str, str]]:
+    """The spans that got slower as the run went on, each with a sentence that says so."""
+    by_span: dict[str, list[_Row]] = {name: [] for name in names}
+    for row in rows:
+        for name in row.spans:
+            by_span[name].append(row)
+    for name, timed in by_span.items():
+        if not (third := len(timed) // 3):
+            continue
+        early, middle, late = (
+            _median([row.spans[name] for row in part]) for part in (timed[:third], timed[third:-third], timed[-third:])
+        )
+        if late >= max(early * _SLOWER_TIMES, early + _SLOWER_SECONDS) and late >= middle:
+            sentence = f"'{one_line(name, 60)}' slowed from {show_duration(early)} to {show_duration(late)}"
+            sentence += f" over {plural(len(timed), 'test')}"
+            before, after = timed[0].attempt.leaks_alive, timed[-1].attempt.leaks_alive
+            yield name, sentence + (f", while the leaks alive grew from {before} to {after}" if after > before else "")
+
+
+def _median(values: list[float]) -> float:
+    values = sorted(values)
+    return (values[len(values) // 2] + values[(len(values) - 1) // 2]) / 2
