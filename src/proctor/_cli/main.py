@@ -1,0 +1,105 @@
+"""Hands the command line to the command that it names, and turns mistakes into one line and status 4."""
+
+import contextlib
+import importlib
+import os
+import signal
+import sys
+
+from proctor import __version__
+from proctor._model.errors import UsageError, nearest
+
+_USAGE_ERROR = 4
+_INTERRUPTED = 2
+
+COMMANDS = {
+    "run": "Supervise pytest.",
+    "unittest": "Supervise the standard library's runner.",
+    "exec": "Supervise any command, as one test.",
+    "plan": "Run a plan's steps as one run.",
+    "merge": "Join the shards of one run.",
+    "report": "Show a recorded run.",
+    "compare": "Tell whether a command fails more often under one condition than another.",
+    "why": "Find out by experiment why a test fails.",
+    "history": "Collect past results, and show which tests are flaky.",
+    "doctor": "Say what this machine lets proctor do.",
+    "schema": "Print the JSON Schema of the summary or of the settings.",
+}
+
+
+def dispatch(argv: list[str]) -> int:
+    """Run the command; `argv` is without the program's name."""
+    try:
+        status = _run_command(argv)
+    except UsageError as error:
+        status = _refuse(str(error))
+    except BrokenPipeError:
+        status = 128 + signal.SIGPIPE
+    except KeyboardInterrupt:
+        status = _INTERRUPTED
+    except Exception as error:
+        click = sys.modules.get("click")  # the running commands never load it
+        if click and isinstance(error, click.ClickException):
+            status = _refuse(error.format_message())
+        elif click and isinstance(error, click.Abort):
+            status = _INTERRUPTED
+        else:
+            raise
+    _flush_streams()
+    return status
+
+
+def _run_command(argv: list[str]) -> int:
+    if not argv:
+        raise UsageError(f"name a command: {', '.join(COMMANDS)}; `proctor --help` describes them")
+    name, *args = argv
+    if name == "help" and args:
+        name, args = args[0], ["--help"]
+    if name in ("-h", "--help", "help"):
+        print(_overview())
+        return 0
+    if name in ("-V", "--version"):
+        print(f"proctor {__version__}")
+        return 0
+    if name not in COMMANDS:
+        if name.startswith("-") or os.path.exists(name.partition("::")[0]):
+            raise UsageError(f"the command comes first, as in `proctor run {name}`")
+        raise UsageError(f"unknown command {name!r}; the nearest is {nearest(name, COMMANDS)[0]}")
+    try:
+        os.getcwd()
+    except OSError:
+        raise UsageError("the working directory no longer exists") from None
+    status: int = importlib.import_module(f"proctor._cli.{name}").main(args)
+    return status
+
+
+def _overview() -> str:
+    return "\n".join(
+        [
+            "Usage: proctor COMMAND [ARGS]...",
+            "",
+            "A supervisor for test suites that start processes. Type `proctor run` where you typed `pytest`.",
+            "",
+            "Commands:",
+            *(f"  {name:<10}{about}" for name, about in COMMANDS.items()),
+            "",
+            "`proctor COMMAND --help` lists a command's options, and `proctor --version` gives the release.",
+        ]
+    )
+
+
+def _refuse(message: str) -> int:
+    if sys.stderr is not None:
+        with contextlib.suppress(OSError, ValueError):
+            print(f"proctor: error: {message}", file=sys.stderr)
+    return _USAGE_ERROR
+
+
+def _flush_streams() -> None:
+    """Python exits with status 120, and complains, if its own last flush fails; `| head` must not cause that."""
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            if stream is not None and not stream.closed:
+                stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -1,0 +1,72 @@
+"""What `run`, `unittest`, `exec` and `plan` share. Like them, it loads neither click nor rich."""
+
+import contextlib
+import os
+import traceback
+from collections.abc import Iterator, Sequence
+
+from proctor._engine.job import Job
+from proctor._model import verdicts
+from proctor._model.errors import UsageError
+from proctor._model.summary import Runner
+from proctor._settings.command_line import salvage_options
+from proctor._settings.file import load_settings_file
+from proctor._settings.options import Layer
+from proctor._settings.resolve import merge, resolve
+from proctor._steps.agenda import Agenda, Task
+from proctor._steps.conduct import conduct
+from proctor._steps.preflight import check_agenda
+from proctor._steps.reports import ReportFile, report_files, write_refusal
+
+
+def single_agenda(command: str, runner: Runner, given: Layer, args: list[str]) -> Agenda:
+    file = load_settings_file()
+    settings = resolve(given, file=file)
+    if settings.like is None:
+        return Agenda(command, settings, [Task(Job(runner, args, settings))])
+    from proctor._diagnose.like import imitate
+
+    like = imitate(settings.like, runner, args, given)
+    settings = resolve(like.layer, given, file=file)
+    job = Job(runner, like.args, settings, hash_seed=like.hash_seed, random_seed=like.random_seed, order=like.order)
+    return Agenda(command, settings, [Task(job)], preamble=like.sentences)
+
+
+def carry_out(agenda: Agenda) -> int:
+    check_agenda(agenda)
+    return conduct(agenda)
+
+
+@contextlib.contextmanager
+def reports_even_on_error(command: str, args: Sequence[str], runner: Runner) -> Iterator[list[Layer]]:
+    """Whatever stops the run short, its reports are written, and red. Append to the list the layers under the line's."""
+    given = salvage_options(args, runner)  # now, since a plan changes the working directory
+    layers: list[Layer] = []
+    try:
+        yield layers
+    except UsageError as error:
+        write_refusal(command, verdicts.USAGE_ERROR, str(error), _known_reports([*layers, given]))
+        raise
+    except KeyboardInterrupt:
+        write_refusal(command, verdicts.INTERRUPTED, "interrupted before the start", _known_reports([*layers, given]))
+        raise
+    except BrokenPipeError:
+        raise
+    except Exception as error:
+        detail = f"internal error: {error!r}"
+        write_refusal(command, verdicts.INTERNAL_ERROR, detail, _known_reports([*layers, given]))
+        with contextlib.suppress(OSError, ValueError):
+            traceback.print_exc()
+        raise SystemExit(verdicts.INTERNAL_ERROR) from None
+
+
+def _known_reports(layers: list[Layer]) -> list[ReportFile]:
+    """The reports that were asked for, as far as that can be told; never a file that the run was to read."""
+    try:
+        settings = resolve(*layers)
+    except UsageError:
+        settings = merge(layers)
+    inputs = {os.path.realpath(path) for path in (settings.like, settings.shard_by) if path}
+    return [
+        file for file in report_files(settings.json, settings.junitxml) if os.path.realpath(file.path) not in inputs
+    ]

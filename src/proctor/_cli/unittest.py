@@ -1,0 +1,20 @@
+"""`proctor unittest`."""
+
+from proctor._cli.running import carry_out, reports_even_on_error, single_agenda
+from proctor._settings.command_line import HELP, split_options
+
+_ABOUT = (
+    "Supervise the standard library's runner. Names and unittest's own options (-v, -q, -k, -f, -b, --locals) are as "
+    "`python -m unittest` takes them. With no name, or with `discover [-s DIR] [-p PATTERN] [-t DIR]`, it discovers."
+)
+
+
+def main(args: list[str]) -> int:
+    with reports_even_on_error("unittest", args, "unittest"):
+        given, rest = split_options(args, "unittest")
+        if any(word in HELP for word in rest):
+            from proctor._settings.help import help_text
+
+            print(help_text("proctor unittest [OPTIONS] [NAME...]", _ABOUT))
+            return 0
+        return carry_out(single_agenda("unittest", "unittest", given, rest))

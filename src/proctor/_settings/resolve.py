@@ -1,0 +1,35 @@
+"""Merges layers of options into the settings of a run."""
+
+from collections.abc import Iterable
+
+from proctor._model.settings import Settings
+from proctor._settings.file import SettingsFile, load_settings_file
+from proctor._settings.options import OPTIONS, RESET, Layer
+
+_SUBJECTS = {option.field: option.subject for option in OPTIONS if option.subject}
+
+
+def resolve(*layers: Layer, file: SettingsFile | None = None) -> Settings:
+    """The settings file, then the profile, then the layers: the later wins."""
+    file = file or load_settings_file()
+    profile = merge([file.options, *layers]).profile
+    return merge([file.options, *file.profile_layers(profile), *layers, {"profile": profile}])
+
+
+def merge(layers: Iterable[Layer]) -> Settings:
+    """Options that name a thing add up, and the later wins only where both name the same thing."""
+    merged: Layer = {}
+    named: dict[str, dict[str, str]] = {field: {} for field in _SUBJECTS}
+    for layer in layers:
+        for field, value in layer.items():
+            if field not in _SUBJECTS:
+                merged[field] = value
+                continue
+            for item in value:
+                if item is RESET:
+                    named[field].clear()
+                else:
+                    named[field][_SUBJECTS[field](item)] = value[item] if field == "env" else item
+    merged |= {field: tuple(items.values()) for field, items in named.items()}
+    merged["env"] = named["env"]
+    return Settings(**merged)

@@ -1,0 +1,208 @@
+"""The kinds of value that options take. Each reads the command line's text as well as what TOML gives."""
+
+import math
+import os
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from proctor._model.errors import nearest
+
+_SECONDS = {"ms": 0.001, "s": 1.0, "m": 60.0, "h": 3600.0, "d": 86400.0}
+_NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)"
+_DURATION_PART = rf"({_NUMBER}) *(ms|s|m|h|d) *"
+_LONGEST_DURATION = 1e9  # seconds; the kernel's timers overflow not far beyond
+_HIGHEST_CPU = 65535
+_NOTHING = ("", "none")
+
+JsonSchema = dict[str, Any]
+
+
+class BadValue(Exception):
+    """Says what is wrong with a value; the caller adds where it stands."""
+
+
+@dataclass(frozen=True)
+class Kind:
+    read: Callable[[Any], Any]
+    schema: JsonSchema  # of its forms in a settings file
+
+
+def show(value: object) -> str:
+    """A value as it might be typed, on one line."""
+    return str(value).lower() if isinstance(value, bool) else f"{value!r:.200}"
+
+
+def hint(word: str, choices: Iterable[str]) -> str:
+    return "".join(f"; the nearest is {choice}" for choice in nearest(word, choices))
+
+
+def text(value: object) -> str:
+    if not isinstance(value, str):
+        raise BadValue(f"{show(value)} is not a string")
+    if "\0" in value:
+        raise BadValue(f"{show(value)} holds a NUL character")
+    return value
+
+
+def filled_text(value: object) -> str:
+    if not text(value).strip():
+        raise BadValue("it is empty")
+    return text(value)
+
+
+def word(value: object) -> str:
+    """Text, or a whole number that TOML lets one write without quotes."""
+    return str(value) if type(value) is int else text(value)
+
+
+def flag(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise BadValue(f"{show(value)} is not true or false (written without quotes)")
+    return value
+
+
+def duration(value: object) -> float:
+    typed = str(value).strip().lower()
+    seconds = math.nan
+    if type(value) is float:
+        seconds = value
+    elif typed == "none":
+        seconds = 0.0
+    elif re.fullmatch(_NUMBER, typed):
+        seconds = float(typed)
+    elif re.fullmatch(f"(?:{_DURATION_PART})+", typed):
+        seconds = sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_DURATION_PART, typed))
+    if not seconds >= 0:
+        raise BadValue(f"{show(value)} is not a duration; write one like 90, 1.5s, 10m or 2h (0 is no limit)")
+    if seconds > _LONGEST_DURATION:
+        raise BadValue(f"{show(value)} is too long; 0 is no limit")
+    return seconds
+
+
+def _whole(value: object) -> int | None:
+    return int(str(value)) if re.fullmatch(r" *[0-9]{1,15} *", str(value)) else None
+
+
+def count(least: int = 0) -> Kind:
+    def read(value: object) -> int:
+        if (number := _whole(value)) is None or number < least:
+            raise BadValue(f"{show(value)} is not a whole number of {least} or more")
+        return number
+
+    return Kind(read, {"type": "integer", "minimum": least})
+
+
+def choice(choices: Sequence[str]) -> Kind:
+    def read(value: object) -> object:
+        if value not in choices:
+            raise BadValue(f"{show(value)} is not one of {', '.join(choices)}{hint(str(value), choices)}")
+        return value
+
+    return Kind(read, {"enum": list(choices)})
+
+
+def optional(kind: Kind, nothing: Sequence[str] = _NOTHING) -> Kind:
+    """Lets a later layer take back what an earlier one gave."""
+    return Kind(
+        lambda value: None if value in nothing else kind.read(value), {"anyOf": [kind.schema, {"enum": list(nothing)}]}
+    )
+
+
+def _parts(value: object) -> list[str]:
+    """The items of a TOML array, or of a text with commas."""
+    return [part.strip() for item in (value if isinstance(value, list) else [value]) for part in word(item).split(",")]
+
+
+def several(kind: Kind) -> Kind:
+    def read(value: object) -> tuple[Any, ...]:
+        return tuple(dict.fromkeys(kind.read(part) for part in _parts(value) if part))
+
+    return Kind(read, {"anyOf": [{"type": "string"}, {"type": "array", "items": kind.schema}]})
+
+
+def workers(value: object) -> object:
+    if value in ("auto", "logical"):
+        return value
+    if (number := _whole(value)) is None:
+        raise BadValue(f"{show(value)} is not a number of workers, or auto")
+    return number
+
+
+def dist(value: object) -> object:
+    """xdist's `worksteal` is served by `load`. Its `no` comes back as None."""
+    if value == "each":
+        raise BadValue("proctor does not offer --dist each, since it runs every test once; --repeat runs them again")
+    if value in ("no", "worksteal"):
+        return None if value == "no" else "load"
+    return choice(("load", "loadfile", "loadscope", "loadgroup")).read(value)
+
+
+def cpus(value: object) -> int | tuple[int, ...]:
+    problem = BadValue(f"{show(value)} is not a count of CPUs (2), a range (0-3) or a list (0,2)")
+    if (number := _whole(value)) is not None:
+        if number == 0:
+            raise BadValue("a count of CPUs is 1 or more; for CPU number 0 alone, write 0-0")
+        return number
+    numbers: set[int] = set()
+    for part in _parts(value):
+        first, dash, last = part.partition("-")
+        low, high = _whole(first), _whole(last if dash else first)
+        if low is None or high is None or not low <= high <= _HIGHEST_CPU:
+            raise problem
+        numbers.update(range(low, high + 1))
+    if not numbers:
+        raise problem
+    return tuple(sorted(numbers))
+
+
+def gpus(value: object) -> str | tuple[str, ...]:
+    if value == "auto":
+        return "auto"
+    devices = _parts(value)
+    if not devices or not all(re.fullmatch(r"[0-9]+|(GPU|MIG)-[\w/-]+", device) for device in devices):
+        raise BadValue(f"{show(value)} is not auto, or a list of devices' indexes or UUIDs such as 0,1")
+    if len(set(devices)) < len(devices):
+        raise BadValue(f"{show(value)} names a device twice")
+    return tuple(devices)
+
+
+def shard(value: object) -> tuple[int, int]:
+    first, _, last = str(value).partition("/")
+    index, total = _whole(first), _whole(last)
+    if index is None or total is None or not 1 <= index <= total:
+        raise BadValue(f"{show(value)} is not K/N with K from 1 to N, such as 2/4")
+    return index, total
+
+
+def regex(value: object) -> str:
+    try:
+        return re.compile(text(value)).pattern
+    except (re.error, OverflowError, RecursionError) as error:
+        raise BadValue(f"{show(value)} is not a regular expression: {error}") from None
+
+
+def variable(value: object) -> str:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_.-]*", text(value)):
+        raise BadValue(f"{show(value)} is not the name of an environment variable")
+    return text(value)
+
+
+def assignment(value: object) -> str:
+    name, equals, _ = text(value).partition("=")
+    if not equals:
+        raise BadValue(f"{show(value)} is not NAME=VALUE")
+    variable(name)
+    return text(value)
+
+
+def module(value: object) -> str:
+    if not all(part.isidentifier() for part in text(value).split(".")):
+        raise BadValue(f"{show(value)} is not a module's name, such as scipy.stats")
+    return text(value)
+
+
+def path(value: object, folder: str) -> str:
+    """An absolute path. `..` stays, since what it means depends on the symlinks before it."""
+    return os.path.join(folder, os.path.expanduser(filled_text(value)))

@@ -1,0 +1,100 @@
+"""A run from beginning to end: check, drive, write the reports, and only then print the closing words."""
+
+import contextlib
+import dataclasses
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from proctor._engine.engine import Engine
+from proctor._engine.job import Console, Silent
+from proctor._model import verdicts
+from proctor._model.summary import Incident, Summary
+from proctor._model.text import clean
+from proctor._report.console import Terminal
+from proctor._steps.agenda import Agenda
+from proctor._steps.driver import Driver
+from proctor._steps.reports import ReportFile, clear_reports, reports_of, write_files
+
+
+def conduct(agenda: Agenda) -> int:
+    """Run a checked agenda, and return the exit status."""
+    # These two are used in pipes, or like unittest itself keep stdout for the tests.
+    terminal = Terminal(sys.stderr if agenda.command in ("exec", "unittest") else sys.stdout)
+    files = reports_of(agenda)
+    with _inputs_set_aside(agenda, files) as agenda, Engine() as engine:
+        clear_reports(files)
+        for line in agenda.preamble:
+            terminal.print(f"proctor: {line}")
+        with _console(agenda, terminal) as console:
+            driver = Driver(engine, agenda, terminal, console)
+            summary = driver.drive()
+        ours = {os.path.realpath(file.path) for file in files}
+        files += (ReportFile("junitxml", path) for path in driver.junit_paths if os.path.realpath(path) not in ours)
+        summary = _leave_reports(summary, files)
+        _close(summary, agenda, terminal)
+    return summary.exit_code
+
+
+def _leave_reports(summary: Summary, files: list[ReportFile]) -> Summary:
+    """A report that cannot be written makes the run an internal error, in the other reports too."""
+    if not (problems := write_files(summary, files)):
+        return summary
+    errors = [Incident(kind="error", phase="run", detail=clean(each), fatal=True) for each in problems]
+    status = summary.exit_code if summary.exit_code > 128 else verdicts.INTERNAL_ERROR
+    summary = replace(summary, exit_code=status, incidents=[*summary.incidents, *errors])
+    write_files(summary, files)
+    return summary
+
+
+def _close(summary: Summary, agenda: Agenda, terminal: Terminal) -> None:
+    from proctor._history.local import known_flaky, record_run
+    from proctor._report.closing import print_closing
+
+    record_run(summary)
+    timings = any(task.job.settings.timings for task in agenda.tasks)
+    print_closing(summary, terminal, timings=timings, remarks=known_flaky(summary))
+
+
+class _Split(Silent):
+    """Passes a command's output on to stdout, and proctor's own notices to the terminal."""
+
+    def __init__(self, notices: Terminal, output: Terminal) -> None:
+        self._notices = notices
+        self._output = output
+
+    def say(self, text: str) -> None:
+        self._notices.say(text)
+
+    def echo(self, data: bytes) -> None:
+        self._output.echo(data)
+
+
+@contextlib.contextmanager
+def _console(agenda: Agenda, terminal: Terminal) -> Iterator[Console]:
+    if agenda.command != "exec" or terminal.github:  # GitHub's marks hold only within one stream
+        yield terminal
+        return
+    output = Terminal(sys.stdout)
+    with output.section(None):
+        yield _Split(terminal, output)
+
+
+@contextlib.contextmanager
+def _inputs_set_aside(agenda: Agenda, files: list[ReportFile]) -> Iterator[Agenda]:
+    """With `--shard-by last.json --json last.json`, the file is removed as stale before the engine reads it."""
+    outputs = {os.path.realpath(file.path) for file in files}
+    with contextlib.ExitStack() as stack:
+        tasks = []
+        for task in agenda.tasks:
+            source = task.job.settings.shard_by
+            if source and os.path.isfile(source) and os.path.realpath(source) in outputs:
+                copy = shutil.copy(source, stack.enter_context(tempfile.TemporaryDirectory(prefix="proctor-")))
+                job = dataclasses.replace(task.job, settings=replace(task.job.settings, shard_by=copy))
+                task = dataclasses.replace(task, job=job)
+            tasks.append(task)
+        yield dataclasses.replace(agenda, tasks=tasks)
