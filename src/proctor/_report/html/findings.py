@@ -1,0 +1,51 @@
+"""The pages of `compare`, `why` and `history show`: rates of failure, each with its interval drawn."""
+
+import math
+import shlex
+from collections.abc import Iterable
+
+from proctor._model.diagnosis import Comparison, Explanation
+from proctor._model.history_view import History, TestHistory
+from proctor._report.html.page import render
+
+_STYLES = ("findings.css",)
+_MOST_TESTS = 1000  # rows of the ranking; the worst come first
+
+
+class Scale:
+    """An axis from 0 to a round rate that holds all the intervals of one table."""
+
+    def __init__(self, intervals: Iterable[tuple[float, float]]) -> None:
+        highest = max((high for _, high in intervals), default=0) or 1
+        power = 10.0 ** math.floor(math.log10(highest))
+        self.top = next(factor * power for factor in (1, 2, 4, 6, 8, 10) if factor * power >= highest * (1 - 1e-9))
+
+    def place(self, rate: float) -> str:
+        return f"{100 * rate / self.top:.2f}%"
+
+    def label(self, share: float) -> str:
+        """The rate at this share of the axis."""
+        return f"{100 * share * self.top:.10f}".rstrip("0").rstrip(".") + "%"
+
+
+def compare_page(comparison: Comparison) -> bytes:
+    command = shlex.join(comparison.command)
+    return render("compare.html", styles=_STYLES, comparison=comparison, command=command, Scale=Scale)
+
+
+def why_page(explanation: Explanation) -> bytes:
+    return render("why.html", styles=_STYLES, explanation=explanation, Scale=Scale)
+
+
+def history_page(view: History) -> bytes:
+    tests = view.tests[:_MOST_TESTS]
+    return render("history.html", styles=_STYLES, view=view, tests=tests, standing=_standing, Scale=Scale)
+
+
+def _standing(test: TestHistory) -> str:
+    """The mark that sums up a test's history."""
+    if test.flaky:
+        return "flaky"
+    if test.failures:
+        return "failed"
+    return "passed" if test.ran else "skipped"

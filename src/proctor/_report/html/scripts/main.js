@@ -1,0 +1,124 @@
+// Ties the page together. The address is its one piece of state: controls change it, and the views follow.
+
+class Page {
+  #address = null;
+  #test = null; // the one that is open, or whose incident is
+
+  constructor(run) {
+    this.run = run;
+    byId("explorer").hidden = false;
+    this.timeline = new Timeline(run, (selection) => this.#select(selection));
+    this.list = new TestList(run);
+    this.details = new Details(run, {
+      close: () => this.#select({}),
+      step: (by) => this.#step(by),
+      zoomTo: (bars) => this.timeline.zoomTo(bars),
+    });
+
+    byId("search").addEventListener("input", ({ target }) => this.#go({ ...this.#address, q: target.value }, "replaceState"));
+    for (const filter of byId("filters").children) filter.onclick = () => this.#toggle(filter.value);
+    addEventListener("hashchange", () => this.#show(parseAddress(location.hash)));
+    addEventListener("click", (event) => this.#onClick(event));
+    addEventListener("keydown", (event) => this.#onKey(event));
+    this.#show(parseAddress(location.hash));
+    this.timeline.draw();
+  }
+
+  get #shown() {
+    return this.#address.show?.split(",").filter(Boolean) ?? [];
+  }
+
+  #go(address, how = "pushState") {
+    const fragment = formatAddress(address);
+    this.#show(parseAddress(fragment));
+    history[how](null, "", fragment);
+  }
+
+  #select(selection) {
+    this.#go({ q: this.#address.q, show: this.#address.show, ...selection });
+  }
+
+  #toggle(mark) {
+    const shown = new Set(this.#shown);
+    if (!shown.delete(mark)) shown.add(mark);
+    this.#go({ ...this.#address, show: [...shown].join(",") }, "replaceState");
+  }
+
+  /** Opens the next or the previous test, in the list's order. */
+  #step(by) {
+    const { tests } = this.list;
+    const test = tests[this.#test ? tests.indexOf(this.#test) + by : 0];
+    if (test) this.#select(addressOfTest(this.run, test));
+  }
+
+  #show(address) {
+    const before = this.#address;
+    const changed = (...keys) => !before || keys.some((key) => before[key] !== address[key]);
+    this.#address = address;
+    if (changed("q", "show")) this.#showFilter();
+    if (changed(...SELECTION_KEYS)) this.#showSelection();
+  }
+
+  #showFilter() {
+    const query = this.#address.q ?? "";
+    if (byId("search").value !== query) byId("search").value = query;
+    for (const filter of byId("filters").children) filter.ariaPressed = String(this.#shown.includes(filter.value));
+    this.list.show(this.run.filter(query, this.#shown));
+    this.timeline.redraw();
+  }
+
+  #showSelection() {
+    const { run } = this;
+    const address = this.#address;
+    const test = testAt(run, address);
+    const incident = test ? null : run.incidents[address.incident - 1];
+    this.#test = test ?? run.tests[incident?.test];
+
+    if (test) this.details.showTest(test);
+    else if (incident) this.details.showIncident(incident);
+    else if (address.test || address.incident) this.details.showMissing(address.test ?? `Incident ${address.incident}`);
+    else this.details.close();
+
+    const incidents = incident ? [incident] : (test?.incidents ?? []);
+    this.timeline.outline([...(test?.bars ?? []), ...incidents.map((each) => each.bar).filter(Boolean)]);
+    this.list.highlight(this.#test);
+    for (const row of document.querySelectorAll("a.incident")) {
+      row.ariaCurrent = incidents.some((each) => row.hash === formatAddress(addressOfIncident(each))) ? "true" : null;
+    }
+  }
+
+  /** A link changes the part of the address that it names, so that opening a test keeps the search. */
+  #onClick(event) {
+    const anchor = event.target.closest("a[href^='#']");
+    if (!anchor || event.ctrlKey || event.metaKey || event.shiftKey) return;
+    event.preventDefault();
+    const target = parseAddress(anchor.hash);
+    if (target.test || target.incident) return this.#select(target);
+    this.#go({ ...this.#address, ...target });
+    (byId(anchor.hash.slice(1)) ?? byId("tests")).scrollIntoView({ block: "nearest" });
+  }
+
+  #onKey(event) {
+    const typing = event.target === byId("search");
+    const keys = typing
+      ? { Enter: () => this.list.tests.length && this.#select(addressOfTest(this.run, this.list.tests[0])) }
+      : {
+          "/": () => byId("search").select(),
+          n: () => this.#step(1),
+          p: () => this.#step(-1),
+          Escape: () => (this.#address.test || this.#address.incident) && this.#select({}),
+        };
+    if (!keys[event.key] || event.ctrlKey || event.metaKey || event.altKey) return;
+    event.preventDefault();
+    keys[event.key]();
+  }
+}
+
+try {
+  new Page(await Run.load());
+  performance.mark("usable");
+} catch (error) {
+  byId("explorer").hidden = true;
+  byId("trouble").textContent = `The timeline and the tests cannot be shown: the file is damaged, or this browser is too old (${error.message}).`;
+  byId("trouble").hidden = false;
+}
