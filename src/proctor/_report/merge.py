@@ -205,11 +205,10 @@ def _coverage(
         yield _disagreement("the shards are from different selections of tests", values)
         return
     took_part = {piece.source.share for piece in pieces if piece.part.step.shard and piece.part.step.gated}
-    if absent := [shard.name for shard in shards if shard.share not in took_part]:
-        if not any(shard.summary.exit_code not in (0, 5, 10) for shard in shards if shard.share not in took_part):
-            yield _fault(f"no share of the tests was run in {_some(absent)}")
-        elif whole:
-            yield _fault(f"{_some(absent)} ended without running a share of the tests")
+    if absent := [shard for shard in shards if shard.share not in took_part]:
+        # One that is red has its reason for stopping early, and keeps the merge red.
+        if unexplained := [shard.name for shard in absent if shard.summary.exit_code in (0, 5, 10)]:
+            yield _fault(f"no share of the tests was run in {_some(unexplained)}")
         return
     selection = selections[0][0]
     if whole and (len(tests), digest(test.id for test in tests)) != (selection.selected, selection.selection):
