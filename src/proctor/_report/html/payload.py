@@ -139,19 +139,25 @@ def _distance(test: TestResult, moment: float) -> float:
 
 
 def _cut(text: str, limit: int) -> str:
-    return harmless(shorten(text, limit))
+    return text and harmless(shorten(text, limit))
 
 
 def _cut_attempt(attempt: Attempt, limit: int) -> Attempt:
-    if not (attempt.message or attempt.detail or attempt.output or attempt.properties or attempt.activities):
-        return attempt
+    """Times are rounded too: their last digits are noise, which no packing shrinks."""
+    activities = [
+        replace(each, name=_cut(each.name, limit), start=0.0, duration=round(each.duration, 4))
+        for each in attempt.activities
+    ]
     return replace(
         attempt,
+        start=round(attempt.start, 2),
+        duration=round(attempt.duration, 4),
+        call_duration=0.0,
         message=_cut(attempt.message, limit),
         detail=_cut(attempt.detail, limit),
         output={name: _cut(text, limit) for name, text in attempt.output.items()},
         properties=[(name, _cut(value, limit)) for name, value in attempt.properties],
-        activities=[replace(each, name=_cut(each.name, limit)) for each in attempt.activities],
+        activities=activities,
     )
 
 

@@ -94,8 +94,7 @@ def _add_steps(groups: _Groups, summary: Summary) -> None:
     repeated = is_repeated(summary)
     for step in summary.steps:
         if step.state == "ran":
-            shard = f"shard {step.shard.index}/{step.shard.count}" if step.shard else ""
-            label = ", ".join(filter(None, [place(step.name, step.round, repeated), shard])) or step.runner
+            label = place(step.name, step.round, repeated) or step.runner
             groups["", "steps"].append(Bar(_seconds(step.start), _seconds(step.duration), step_mark(step), label))
 
 

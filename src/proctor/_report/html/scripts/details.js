@@ -26,12 +26,12 @@ class Details {
       run.attemptsOf(test),
       Promise.all((test.incidents ?? []).map((incident) => run.storyOf(incident))),
     ]);
-    const told = new Set(stories.map((story) => story.report));
+    const told = new Set(stories.flatMap((story) => [story.detail, story.report]));
     const worst = test.bars.findLast((bar) => BAD.has(bar.mark)) ?? test.bars.at(-1);
     const remark = joined(run.scope(test), test.alone && `run alone: ${run.marks[test.alone].word}`);
     this.#fill(turn, test.mark, test.id, remark, test.bars, [
       stories.map((story) => this.#incident(story)),
-      attempts.map((attempt, number) => this.#attempt(attempt, attempts.length > 1 && number + 1, told)),
+      attempts.map((attempt, number) => this.#attempt(attempt, number + 1, told)),
       !attempts.length && element("section", "This test was selected, and never started."),
       worst && this.#moment(worst, Math.max(worst.end - 0.001, worst.start + worst.duration / 2), "As it ended"),
       this.#namesakes(test),
@@ -101,8 +101,8 @@ class Details {
     const outputs = Object.entries(attempt.output ?? {}).filter(([, text]) => text);
     return element(
       "section",
-      element("h3", number && element("span", `Attempt ${number}`), badge(this.run, verdict), element("small", when)),
-      message && element("p.message", message),
+      element("h3", element("span", `Attempt ${number}`), badge(this.run, verdict), element("small", when)),
+      message && !told.has(message) && element("p.message", message),
       facts.length > 0 && element("dl.facts", facts.map(([name, value]) => [element("dt", name), element("dd", value)])),
       detail && !told.has(detail) && folded(verdict === "failed" ? "Traceback" : "Report", true, this.#traceback(detail)),
       outputs.map(([name, text]) => folded(name, true, element("pre", text))),
@@ -128,7 +128,9 @@ class Details {
   #moment(own, moment, title) {
     const { run } = this;
     if (!run.timed) return null;
-    const bars = ["bursts", "leak", "service", "tests"].flatMap((kind) => run.barsAt(moment, kind)).filter((bar) => bar !== own);
+    const shard = (bar) => bar.row.lane.match(/^shard\d+\//)?.[0]; // other shards ran on other machines
+    const near = (bar) => bar !== own && (!shard(bar) || !shard(own) || shard(bar) === shard(own));
+    const bars = ["bursts", "leak", "service", "tests"].flatMap((kind) => run.barsAt(moment, kind)).filter(near);
     const pressure = run.pressureAt(moment);
     if (!bars.length && pressure === undefined) return null;
     const row = (bar) => [

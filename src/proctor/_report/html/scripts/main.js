@@ -116,7 +116,6 @@ class Page {
 
 try {
   new Page(await Run.load());
-  performance.mark("usable");
 } catch (error) {
   byId("explorer").hidden = true;
   byId("trouble").textContent = `The timeline and the tests cannot be shown: the file is damaged, or this browser is too old (${error.message}).`;

@@ -1,7 +1,8 @@
-// Draws the timeline. Only what is in view is drawn, and of the routine bars within one pixel only the first.
+// Draws the timeline. Only what is in view is drawn, and of like bars within one pixel only the first.
 
 const ROW_NAMES = { pressure: "CPU pressure", span: "spans", process: "children", service: "services", leak: "leaks" };
 const LABEL_FONT = `11px ${getComputedStyle(document.body).fontFamily}`;
+const FRAMED = new Set(["leak", "not_run", "flaky", "xpassed"]); // notable, but no failure: pale, with a frame
 const DIMMED = 0.2;
 
 const rowName = (row) => (row.kind === "tests" ? row.lane : (ROW_NAMES[row.kind] ?? row.kind));
@@ -103,48 +104,57 @@ class Painter {
       const bold = row.kind === "tests";
       const name = row.opensLane && row.lane && !bold ? `${row.lane} ${rowName(row)}` : rowName(row);
       const x = row.lane && !row.opensLane ? 18 : 10;
-      this.#write(this.#fitted(name, view.left - x), bold ? "ink" : "quiet", x, row.top + row.height / 2, { bold });
+      const y = row.top + (row.kind === "pressure" ? 9 : row.height / 2);
+      this.#write(this.#fitted(name, view.left - x), bold ? "ink" : "quiet", x, y, { bold });
     }
     if (row.kind === "pressure") return this.#pressure(row);
 
-    const notable = [];
-    let covered = -Infinity;
-    for (const bar of row.bars) {
-      if (!view.holds(bar)) continue;
-      const dimmed = this.run.testOf(bar)?.matches === false;
-      if (!isRoutine(bar) || (!dimmed && this.run.filtered)) notable.push([bar, dimmed]);
-      else if (view.xOf(bar.end) > covered) covered = this.#bar(bar, dimmed, covered);
-    }
-    // What matters goes on top, and what the search found on top of that.
-    notable.sort(([one, oneDimmed], [other, otherDimmed]) => otherDimmed - oneDimmed || isRoutine(other) - isRoutine(one));
-    let [lastX, lastMark] = [];
-    for (const [bar, dimmed] of notable) {
-      const x = Math.round(view.xOf(bar.end));
-      if (x !== lastX || bar.mark !== lastMark) this.#bar(bar, dimmed, -Infinity);
-      [lastX, lastMark] = [x, bar.mark];
+    const layers = this.#layers(row);
+    view.findCrowds(row, [...layers[0].filter((bar) => !isRoutine(bar)), ...layers[3]]);
+    layers.forEach((bars, layer) => this.#layer(bars, layer ? 1 : DIMMED));
+  }
+
+  /** A bar is drawn from where its like have got to, so that a crowd becomes one band. Each leak shows its start. */
+  #layer(bars, alpha) {
+    const latest = {};
+    for (const bar of bars) {
+      const [left, right] = this.view.edges(bar).map(Math.round);
+      const [leftBefore, covered] = latest[bar.mark] ?? [-Infinity, -Infinity];
+      const overlaid = bar.mark === "leak" && left > leftBefore + 3;
+      if (right <= covered && !overlaid) continue;
+      if (left >= covered || overlaid) this.#bar(bar, alpha, left, right - left > 3 ? right - left - 1 : right - left);
+      else this.#bar(bar, alpha, covered, right - covered);
+      latest[bar.mark] = [left, right];
     }
   }
 
-  /** Draws a bar from no further left than `covered`, and returns where it ends. */
-  #bar(bar, dimmed, covered) {
-    const edges = this.view.edges(bar);
-    const left = Math.max(Math.round(edges[0]), covered);
-    const end = Math.max(Math.round(edges[1]), left + 1);
-    const width = end - left > 3 && isRoutine(bar) ? end - left - 1 : end - left;
-    const alpha = dimmed ? DIMMED : 1;
-    const solid = !isRoutine(bar) && !["leak", "not_run", "flaky", "xpassed"].includes(bar.mark);
-    const hollow = ["skipped", "xfailed"].includes(bar.mark); // lower too, which tells them apart at any width
-    const inset = bar.row.kind !== "tests" ? 2 : hollow ? 8 : isRoutine(bar) ? 4 : 2;
+  /** The bars in view, bottom layer first: those that the search left out, routine ones, notable ones, bare signs. */
+  #layers(row) {
+    const { run, view } = this;
+    const layers = [[], [], [], []];
+    for (const bar of row.bars) {
+      if (!view.holds(bar)) continue;
+      if (run.testOf(bar)?.matches === false) layers[0].push(bar);
+      else if (isRoutine(bar)) layers[1].push(bar);
+      else layers[bar.duration * view.scale > SIGN_WIDTH ? 2 : 3].push(bar);
+    }
+    return layers;
+  }
+
+  #bar(bar, alpha, left, width) {
+    const routine = isRoutine(bar);
+    const framed = FRAMED.has(bar.mark);
+    const solid = !routine && !framed;
+    const inset = routine && bar.row.kind === "tests" ? (bar.mark === "passed" ? 4 : 8) : 2;
     const [top, height] = [bar.row.top + inset, bar.row.height - 2 * inset];
 
-    if (!isRoutine(bar)) this.#fill("panel", alpha, left - 1, top, width + 2, height);
-    this.#fill(bar.mark, alpha * (solid ? 1 : width < 4 ? 0.5 : 0.24), left, top, width, height);
-    if (!solid && !isRoutine(bar)) {
+    if (!routine) this.#fill("panel", 1, left, top, width, height);
+    this.#fill(bar.mark, alpha * (solid ? 1 : width < 3 ? 0.45 : 0.24), left, top, width, height);
+    if (framed) {
       this.pen.globalAlpha = alpha;
       this.#outline(bar.mark, 1, bar.mark === "leak" ? [3, 2] : [], left + 0.5, top + 0.5, width - 1, height - 1);
     }
-    if (width >= SIGN_WIDTH - 1) this.#caption(bar, left, width, solid, alpha);
-    return end;
+    if (width >= SIGN_WIDTH - 2) this.#caption(bar, left, width, solid, alpha);
   }
 
   #caption(bar, left, width, solid, alpha) {
@@ -177,7 +187,7 @@ class Painter {
     peaks.forEach((share, x) => share && this.#fill("quiet", 0.45, x, floor - share * full, 1, share * full));
     this.#fill("quiet", 0.45, view.left, floor, view.right - view.left, 1);
     const peak = peaks.reduce((most, share) => Math.max(most, share));
-    this.#write(`peak ${showShare(peak)}`, "ink", view.right - 3, row.top + 8, { align: "right" });
+    this.#write(`peak ${showShare(peak)}`, "quiet", 18, row.top + 23);
   }
 
   #ring(bar, colour, dashes) {

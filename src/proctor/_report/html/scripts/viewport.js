@@ -2,13 +2,14 @@
 
 const AXIS_HEIGHT = 24;
 const LANE_GAP = 8;
-const ROW_HEIGHTS = { pressure: 30, steps: 20, bursts: 20, incidents: 20, tests: 24 };
+const ROW_HEIGHTS = { pressure: 32, steps: 20, bursts: 20, incidents: 20, tests: 24 };
 const MINOR_ROW_HEIGHT = 18;
-const SIGN_WIDTH = 14; // a bar that matters is never drawn narrower than its sign
+const SIGN_WIDTH = 14; // a notable bar is drawn at least as wide as its sign, unless its like crowd the row
 const RIGHT_MARGIN = 12;
 const SHORTEST_VIEW = 0.001;
 
-const isRoutine = (bar) => bar.mark === "passed" || ["skipped", "xfailed", "span", "process", "service"].includes(bar.mark);
+const ROUTINE = new Set(["passed", "skipped", "xfailed", "span", "process", "service"]);
+const isRoutine = (bar) => ROUTINE.has(bar.mark);
 
 class Viewport {
   width = 0;
@@ -71,8 +72,16 @@ class Viewport {
   edges(bar) {
     const left = Math.max(this.xOf(bar.start), this.left);
     const right = Math.min(this.xOf(bar.end), this.right);
-    const lacking = Math.max((isRoutine(bar) ? 1 : SIGN_WIDTH) - (right - left), 0);
+    const least = isRoutine(bar) ? 1 : bar.row.crowds?.has(bar.mark) ? 2 : SIGN_WIDTH;
+    const lacking = Math.max(least - (right - left), 0);
     return [left - lacking / 2, right + lacking / 2];
+  }
+
+  /** Notes the marks of which a row has so many that their signs would make it look worse than it is. */
+  findCrowds(row, narrowBars) {
+    const room = (this.right - this.left) / (SIGN_WIDTH * 4);
+    const groups = [...Map.groupBy(narrowBars, (bar) => bar.mark)];
+    row.crowds = new Set(groups.filter(([, bars]) => bars.length > room).map(([mark]) => mark));
   }
 
   holds(bar) { return bar.end >= this.from && bar.start <= this.to; }
@@ -81,14 +90,16 @@ class Viewport {
     return y < AXIS_HEIGHT ? null : this.rows.find((row) => y + this.scroll >= row.top && y + this.scroll < row.top + row.height);
   }
 
-  /** The bar under the pointer, or within a few pixels of it. What is drawn on top wins. */
+  /** The bar under the pointer, or within a few pixels of it. What is drawn on top wins, and so does a
+   * notable bar near the pointer over a routine one that is too thin to have been aimed at. */
   barAt(x, y) {
     let [best, bestScore] = [null, Infinity];
     for (const bar of this.rowAt(y)?.bars ?? []) {
       if (!this.holds(bar)) continue;
       const [left, right] = this.edges(bar);
       const distance = Math.max(left - x, x - right, 0);
-      const score = distance + (isRoutine(bar) ? 1 : 0);
+      const anchor = bar.mark === "leak" ? left : (left + right) / 2; // leaks that share a row cover each other's tails
+      const score = distance + (isRoutine(bar) ? (right - left < 4 ? 4 : 1) : 0) + Math.abs(x - anchor) / this.width;
       if (distance <= 4 && score <= bestScore) [best, bestScore] = [bar, score];
     }
     return best;
