@@ -10,7 +10,7 @@ from proctor._model import verdicts
 from proctor._model.errors import UsageError
 from proctor._model.summary import Runner
 from proctor._settings.command_line import salvage_options
-from proctor._settings.file import load_settings_file
+from proctor._settings.file import load_settings_file, salvage_report_paths
 from proctor._settings.options import Layer
 from proctor._settings.resolve import merge, resolve
 from proctor._steps.agenda import Agenda, Task
@@ -39,7 +39,7 @@ def carry_out(agenda: Agenda) -> int:
 
 @contextlib.contextmanager
 def reports_even_on_error(command: str, args: Sequence[str], runner: Runner) -> Iterator[list[Layer]]:
-    """Whatever stops the run short, its reports are written, and red. Append to the list the layers under the line's."""
+    """Whatever stops the run short, its reports are written, and red. A plan adds its own options to the list."""
     given = salvage_options(args, runner)  # now, since a plan changes the working directory
     layers: list[Layer] = []
     try:
@@ -65,7 +65,7 @@ def _known_reports(layers: list[Layer]) -> list[ReportFile]:
     try:
         settings = resolve(*layers)
     except UsageError:
-        settings = merge(layers)
+        settings = merge([*salvage_report_paths(merge(layers).profile), *layers])
     inputs = {os.path.realpath(path) for path in (settings.like, settings.shard_by) if path}
     return [
         file for file in report_files(settings.json, settings.junitxml) if os.path.realpath(file.path) not in inputs

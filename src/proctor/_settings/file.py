@@ -1,5 +1,6 @@
 """Finds and reads proctor.toml, or [tool.proctor] in pyproject.toml."""
 
+import contextlib
 import json
 import os
 import sys
@@ -40,13 +41,30 @@ class SettingsFile:
 
 def load_settings_file() -> SettingsFile:
     """The nearest settings, from the project's root up to the top of its repository. All of the file is checked."""
+    table = _find()
+    return _read(table) if table else SettingsFile()
+
+
+def salvage_report_paths(profile: str | None) -> list[Layer]:
+    """Where a file with a mistake in it sends its reports, as far as that can be told."""
+    layers = []
+    with contextlib.suppress(UsageError):
+        if top := _find():
+            name = profile or top.get("default-profile", values.text, None)
+            for table in [top, *(each for key, each in top.named_tables("profile").items() if key == name)]:
+                paths = {key: value for key, value in table.content.items() if key in ("json", "junitxml", "junit-xml")}
+                layers.append(Table(table.file, table.place, paths).options())
+    return layers
+
+
+def _find() -> Table | None:
     root = project_root()
     for folder in (root, *root.parents):
         if table := _own_file(folder / "proctor.toml") or _tool_table(folder / "pyproject.toml"):
-            return _read(table)
+            return table
         if os.path.exists(folder / ".git"):
             break
-    return SettingsFile()
+    return None
 
 
 def _own_file(path: Path) -> Table | None:
@@ -104,7 +122,8 @@ def _read(top: Table) -> SettingsFile:
     plans = {name: read_plan(name, table) for name, table in top.named_tables("plan").items()}
 
     places = [(top, options), *((tables[name], layer) for name, layer in profiles.items())]
-    places += [(each.table, each.options) for plan in plans.values() for each in (plan, *plan.steps)]
+    for plan in plans.values():
+        places += [(plan.table, plan.options), *((step.table, step.options) for step in plan.steps)]
     for table, layer in places:
         if (name := layer.get("profile")) is not None and name not in profiles:
             raise table.error(f"there is no profile {values.show(name)}{values.hint(name, profiles)}")

@@ -55,10 +55,9 @@ class Option:
 
 
 def _variable_value(name: str, value: object) -> str:
-    try:
-        return values.word(value)
-    except BadValue:
-        raise BadValue(f"the value of {name} needs quotes") from None
+    if type(value) not in (str, int):
+        raise BadValue(f"the value of {name} needs quotes")
+    return values.word(value)
 
 
 def _interpreter(name: str, folder: str) -> str:
@@ -99,8 +98,8 @@ _DIST = Kind(values.dist, {"enum": ["load", "loadfile", "loadscope", "loadgroup"
 # fmt: off
 GROUPS: dict[str, tuple[Option, ...]] = {
     "Clocks (90, 1.5s, 10m, 2h; 0 is no limit)": (
-        Option("timeout", "TIME", _DURATION, "For each of a test's setup, call and teardown; for exec's command (10m)."),
-        Option("startup-timeout", "TIME", _DURATION, "Until the runner is up, then for each module's collection (10m)."),
+        Option("timeout", "TIME", _DURATION, "For each of a test's setup, call and teardown, or a command (10m)."),
+        Option("startup-timeout", "TIME", _DURATION, "Until the runner is up, then for collecting each module (10m)."),
         Option("shutdown-timeout", "TIME", _DURATION, "From the last teardown to the exit (1m)."),
         Option("deadline", "TIME", _DURATION, "For the whole run (none)."),
         Option("grace", "TIME", _DURATION, "Between TERM and KILL (2s)."),

@@ -10,33 +10,25 @@ from proctor._settings.values import JsonSchema
 
 _DIALECT = "https://json-schema.org/draft/2020-12/schema"
 
+# These have defaults in the types, yet are always written, and readers may count on them.
+_PROMISED = {
+    "Summary": ["schema", "exit_code", "counts", "tests", "incidents"],
+    "TestResult": ["id", "verdict", "flaky", "attempts", "step", "round"],
+    "Attempt": ["verdict", "phase", "worker", "pid", "signal", "duration"],
+    "Incident": ["kind", "phase", "subject", "detail"],
+}
+
 
 def summary_schema() -> JsonSchema:
     """Unknown fields are allowed, since later releases may add some."""
     _, types = msgspec.json.schema_components([Summary])
-    for name, fields in _always_written().items():
+    for name, fields in _PROMISED.items():
         types[name]["required"] = fields
     top = types.pop("Summary")
     top["properties"]["schema"] = {"const": SCHEMA}
     counts = {verdict: {"type": "integer", "minimum": 0} for verdict in VERDICTS}
     top["properties"]["counts"] = {"type": "object", "properties": counts, "required": list(VERDICTS)}
     return {"$schema": _DIALECT, **top, "title": SCHEMA, "$defs": types}
-
-
-def _always_written() -> dict[str, list[str]]:
-    """For each record, the fields that are written even when they have their default."""
-    from proctor._model import summary
-
-    records = {"Summary": Summary, "TestResult": summary.TestResult, "Attempt": summary.Attempt}
-    records |= {"Incident": summary.Incident, "Step": summary.Step}
-    return {
-        name: [
-            field.encode_name
-            for field in msgspec.structs.fields(record)
-            if field.required or getattr(field.default_factory, "__name__", "") == "<lambda>"
-        ]
-        for name, record in records.items()
-    }
 
 
 def settings_schema() -> JsonSchema:

@@ -22,7 +22,7 @@ _LONGEST_MESSAGE = 300
 
 def load_validator(path: Path) -> Validator:
     """Raises UsageError for a schema that is missing or unsound, or that refers to one that is."""
-    schema, dialect = _load_schema(path)
+    _, dialect = _load_schema(path)
     registry: Registry[Any] = Registry(retrieve=_retrieve)  # type: ignore[call-arg]
     uri = path.resolve().as_uri()
     try:
@@ -51,7 +51,7 @@ def _parse(data: bytes) -> Any:
     return json.loads(data, parse_constant=refuse)
 
 
-def _load_schema(path: Path) -> tuple[Any, Any]:
+def _load_schema(path: Path) -> tuple[Any, type[Validator]]:
     try:
         schema = _parse(path.read_bytes())
         known = isinstance(schema, dict) and isinstance(schema.get("$schema"), str)

@@ -1,6 +1,5 @@
 """`--recheck`: each bad test once more, alone. It informs, and changes no verdict."""
 
-import contextlib
 import dataclasses
 import tempfile
 from collections import defaultdict
@@ -13,8 +12,9 @@ from proctor._engine.job import Job, Silent
 from proctor._engine.run import Run
 from proctor._model import events
 from proctor._model.errors import UsageError
-from proctor._model.summary import BAD, TestResult, Verdict
+from proctor._model.summary import BAD, Step, Summary, TestResult, Verdict
 from proctor._model.text import plural
+from proctor._model.verdicts import USAGE_ERROR
 from proctor._report.console import Terminal
 from proctor._steps.agenda import time_left
 
@@ -37,9 +37,9 @@ def recheck(engine: Engine, run: Run, jobs: Mapping[str | None, Job], deadline: 
             return
         test = run.ledger.tests[indexes[0]]
         step = steps[test.step, test.round]
-        job = dataclasses.replace(jobs[test.step], hash_seed=step.hash_seed or None, random_seed=step.random_seed)
+        job = _alone(jobs[test.step], step, test)
         try:
-            verdict = _run_alone(engine, job, test, time_left(deadline, run.elapsed()))
+            verdict = _verdict_alone(engine, job, step, test, time_left(deadline, run.elapsed()))
         except (UsageError, OSError) as error:
             run.record(events.Noted(f"{test.id} could not be rechecked: {error}"))
             continue
@@ -48,24 +48,44 @@ def recheck(engine: Engine, run: Run, jobs: Mapping[str | None, Job], deadline: 
             run.record(events.Rechecked(index, verdict))
 
 
-def _run_alone(engine: Engine, job: Job, test: TestResult, deadline: float) -> Verdict:
-    settings = replace(
-        job.settings, workers=0, dist=None, isolate="none", retries=0, shard=None, shard_by=None, leaks="report"
+def _alone(job: Job, step: Step, test: TestResult) -> Job:
+    """The same job, seeds and machine conditions, for one test: serial, and with no retry, shard or gate."""
+    settings = replace(job.settings, workers=0, dist=None, isolate="none", retries=0, shard=None, shard_by=None)
+    settings = replace(settings, leaks="report", min_ran=0, min_ran_per_module=0, max_skipped=None, forbid_skip=())
+    job = dataclasses.replace(
+        job, settings=settings, output="log", hash_seed=step.hash_seed or None, random_seed=step.random_seed
     )
-    settings = replace(settings, min_ran=0, min_ran_per_module=0, max_skipped=None, forbid_skip=(), timings=False)
-    job = dataclasses.replace(job, settings=settings, output="log")
-    if job.runner != "exec":
-        job = dataclasses.replace(job, order=[[test.id]], modules=[test.module] if test.module else None)
-    with contextlib.ExitStack() as stack:
-        if job.runner == "pytest":
-            job = _sparing_the_runs_files(job, stack.enter_context(tempfile.TemporaryDirectory(prefix="proctor-")))
-        scratch = engine.open_run(command="run", console=Silent(), plan=None, deadline=deadline, keep=False)
-        try:
-            scratch.execute(job)
-        finally:
-            summary = scratch.finish()
-    return next((each.verdict for each in summary.tests if each.id == test.id or job.runner == "exec"), "not_run")
+    if job.runner == "exec":
+        return job
+    args = [word for word in job.args if word not in _WAIT_FOR_A_PERSON]
+    return dataclasses.replace(job, args=args, order=[[test.id]], modules=[test.module] if test.module else None)
 
 
-def _sparing_the_runs_files(job: Job, folder: str) -> Job:
-    return job
+def _verdict_alone(engine: Engine, job: Job, step: Step, test: TestResult, deadline: float) -> Verdict:
+    with tempfile.TemporaryDirectory(prefix="proctor-") as folder:
+        summary = _run(engine, _sparing_results(job, step, folder), deadline)
+    if job.runner == "pytest" and summary.exit_code == USAGE_ERROR:  # a plugin is installed, but switched off
+        summary = _run(engine, job, deadline)
+    return next((each.verdict for each in summary.tests if each.id == test.id), "not_run")
+
+
+def _sparing_results(job: Job, step: Step, folder: str) -> Job:
+    """What the run has left must not be overwritten: the failures for --lf, its coverage, its HTML report."""
+    if job.runner != "pytest":
+        return job
+    installed = {name.replace("_", "-").lower() for name in step.packages}
+    extra = ["-o", f"cache_dir={folder}/cache"]
+    extra += ["--no-cov"] * ("pytest-cov" in installed) + [f"--html={folder}/report.html"] * (
+        "pytest-html" in installed
+    )
+    end = job.args.index("--") if "--" in job.args else len(job.args)
+    return dataclasses.replace(job, args=[*job.args[:end], *extra, *job.args[end:]])
+
+
+def _run(engine: Engine, job: Job, deadline: float) -> Summary:
+    scratch = engine.open_run(command="run", console=Silent(), plan=None, deadline=deadline, keep=False)
+    try:
+        scratch.execute(job)
+    finally:
+        summary = scratch.finish()
+    return summary

@@ -1,0 +1,70 @@
+import json
+import sys
+
+import pytest
+from jsonschema import Draft202012Validator
+from support import REPOSITORY
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+
+def published(name):
+    schema = json.loads((REPOSITORY / f"schemas/{name}.schema.json").read_text())
+    Draft202012Validator.check_schema(schema)
+    return Draft202012Validator(schema)
+
+
+@pytest.mark.parametrize("name", ["summary", "settings"])
+def test_the_published_schema_is_current(project, name):
+    printed = json.loads(project.proctor("schema", name).expect(0).output)
+    assert printed == published(name).schema, f"run: proctor schema {name} > schemas/{name}.schema.json"
+
+
+def test_a_real_summary_validates_and_a_damaged_one_does_not(project):
+    tests = """
+        import os, subprocess, pytest
+
+        def test_leaks(): subprocess.Popen(["sleep", "60"])
+        def test_fails(): assert False
+        def test_skips(): pytest.skip("no device")
+        def test_dies(): os.kill(os.getpid(), 9)
+    """
+    plan = """
+        [[plan.ci.step]]
+        name = "unit"
+        run = ["--shard", "1/1", "--cpus", "1", "--env", "A=b", "--timings"]
+        artifacts = ["absent"]
+        [[plan.ci.step]]
+        name = "make"
+        exec = ["touch", "made"]
+        artifacts = ["made"]
+    """
+    project.write({"test_a.py": tests, "proctor.toml": plan})
+    summary, validator = project.run(command="plan").expect(1).summary, published("summary")
+    validator.validate(summary)
+    assert not validator.is_valid(summary | {"schema": "proctor.run/2"})
+    assert not validator.is_valid(summary | {"tests": [summary["tests"][0] | {"verdict": "fine"}]})
+
+
+def test_the_examples_settings_validate():
+    files = list(REPOSITORY.glob("examples/*/proctor.toml"))
+    assert files
+    for file in files:
+        published("settings").validate(tomllib.loads(file.read_text()))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "timout = 1",
+        'timeout = "soon"',
+        '[profile.ci]\nleaks = "kil"',
+        '[[plan.ci.step]]\nname = "one"',
+        '[[plan.ci.step]]\nname = "one"\nrun = []\nexec = ["true"]',
+    ],
+)
+def test_mistaken_settings_do_not_validate(text):
+    assert not published("settings").is_valid(tomllib.loads(text))
