@@ -99,7 +99,7 @@ def test_the_keyboard_reaches_bars_zooms_and_pans(opened):
 
 def test_a_search_dims_the_other_bars_and_the_keyboard_passes_them_by(opened):
     def colours():
-        bars = [opened.run(SWEEP, [name, "gw0"]) for name in ("test_served", "test_sum")]
+        bars = [opened.run(SWEEP, words) for words in (["passed", "test_served"], ["failed", "test_sum"])]
         return [opened.run(PIXEL, bar["right"] - 6, bar["y"] + 5) for bar in bars]
 
     served, failed = colours()

@@ -13,7 +13,7 @@ from proctor._report.parts import is_repeated, place
 RowKind = Literal["steps", "bursts", "incidents", "tests", "span", "process", "service", "leak"]
 
 _LANE_ORDER: tuple[RowKind, ...] = ("tests", "span", "process", "service", "leak")
-_MOST_ROWS = 6  # of one kind in one lane; beyond that, bars share a row
+_MOST_ROWS = 6  # of one kind in one lane; beyond that, bars share the last
 _JITTER = 0.001  # seconds by which bars that follow each other may seem to overlap
 _LONGEST = 1e9  # seconds; keeps sums finite whatever a summary claims
 _LABEL_LENGTH = 120
@@ -131,7 +131,7 @@ def _stack(bars: list[Bar]) -> list[list[Bar]]:
             if len(rows) < _MOST_ROWS:
                 rows.append([])
                 ends.append(0.0)
-            number = ends.index(min(ends))
+            number = len(rows) - 1
         rows[number].append(bar)
         ends[number] = max(ends[number], bar.start + bar.duration)
     return rows
