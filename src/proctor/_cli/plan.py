@@ -14,7 +14,7 @@ from proctor._settings.command_line import HELP, split_options, unknown_option
 from proctor._settings.file import SettingsFile, load_settings_file
 from proctor._settings.options import Layer
 from proctor._settings.plans import Plan
-from proctor._settings.resolve import resolve
+from proctor._settings.resolve import for_a_command, resolve
 from proctor._steps.agenda import Agenda
 from proctor._steps.planning import choose_plan, plan_agenda
 from proctor._steps.preflight import check_agenda
@@ -104,6 +104,7 @@ def _imitating(agenda: Agenda, file: SettingsFile, plan: Plan, given: Layer) -> 
             if not same:
                 layer = {key: value for key, value in layer.items() if key in ("cpus", "load")}
             settings = resolve(plan.options, step.options, layer, given, file=file)
+            settings = for_a_command(settings, step.options) if job.runner == "exec" else settings
             job = dataclasses.replace(job, settings=settings, hash_seed=like.hash_seed, random_seed=like.random_seed)
             job = dataclasses.replace(job, order=like.order if same else None)
             preamble += like.sentences if same else [f"That run has no step {job.name}: it takes only CPUs and seeds."]

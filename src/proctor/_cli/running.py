@@ -1,6 +1,7 @@
 """What `run`, `unittest`, `exec` and `plan` share. Like them, it loads neither click nor rich."""
 
 import contextlib
+import dataclasses
 import os
 import traceback
 from collections.abc import Iterator, Sequence
@@ -12,7 +13,7 @@ from proctor._model.summary import Runner
 from proctor._settings.command_line import salvage_options
 from proctor._settings.file import load_settings_file, salvage_report_paths
 from proctor._settings.options import Layer
-from proctor._settings.resolve import merge, resolve
+from proctor._settings.resolve import for_a_command, merge, resolve
 from proctor._steps.agenda import Agenda, Task
 from proctor._steps.conduct import conduct
 from proctor._steps.preflight import check_agenda
@@ -21,15 +22,16 @@ from proctor._steps.reports import ReportFile, report_files, write_refusal
 
 def single_agenda(command: str, runner: Runner, given: Layer, args: list[str]) -> Agenda:
     file = load_settings_file()
-    settings = resolve(given, file=file)
-    if settings.like is None:
-        return Agenda(command, settings, [Task(Job(runner, args, settings))])
-    from proctor._diagnose.like import imitate
+    job, preamble = Job(runner, args, resolve(given, file=file)), []
+    if job.settings.like:
+        from proctor._diagnose.like import imitate
 
-    like = imitate(settings.like, runner, args, given)
-    settings = resolve(like.layer, given, file=file)
-    job = Job(runner, like.args, settings, hash_seed=like.hash_seed, random_seed=like.random_seed, order=like.order)
-    return Agenda(command, settings, [Task(job)], preamble=like.sentences)
+        like = imitate(job.settings.like, runner, args, given)
+        settings, preamble = resolve(like.layer, given, file=file), like.sentences
+        job = Job(runner, like.args, settings, hash_seed=like.hash_seed, random_seed=like.random_seed, order=like.order)
+    if runner == "exec":
+        job = dataclasses.replace(job, settings=for_a_command(job.settings, given))
+    return Agenda(command, job.settings, [Task(job)], preamble=preamble)
 
 
 def carry_out(agenda: Agenda) -> int:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from proctor._model.settings import Settings
 from proctor._settings.file import SettingsFile, load_settings_file
 from proctor._settings.options import OPTIONS, RESET, Layer
@@ -14,6 +16,12 @@ def resolve(*layers: Layer, file: SettingsFile | None = None) -> Settings:
     file = file or load_settings_file()
     profile = merge([file.options, *layers]).profile
     return merge([file.options, *file.profile_layers(profile), *layers, {"profile": profile}])
+
+
+def for_a_command(settings: Settings, own: Layer) -> Settings:
+    """A command is one test, so it does not inherit the counts of tests that are asked of the suites."""
+    lowered = {field: min(getattr(settings, field), 1) for field in ("min_ran", "min_ran_per_module")}
+    return replace(settings, **{field: count for field, count in lowered.items() if field not in own})
 
 
 def merge(layers: Iterable[Layer]) -> Settings:

@@ -4,15 +4,13 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from proctor._engine.job import Job
 from proctor._model.errors import UsageError
 from proctor._model.settings import Settings
 from proctor._settings.file import SettingsFile
 from proctor._settings.options import Layer
 from proctor._settings.plans import Plan, PlanStep
-from proctor._settings.resolve import resolve
+from proctor._settings.resolve import for_a_command, resolve
 from proctor._settings.values import hint, show
 from proctor._steps.agenda import Agenda, Rounds, Task
 
@@ -41,8 +39,8 @@ def plan_agenda(file: SettingsFile, plan: Plan, given: Layer, *, full: bool, onl
     tasks = []
     for step in plan.steps:
         settings = resolve(plan.options, step.options, given, file=file)
-        if step.runner == "exec" and "min_ran" not in step.options:
-            settings = replace(settings, min_ran=min(settings.min_ran, 1))  # a command is one test, whatever the plan's
+        if step.runner == "exec":
+            settings = for_a_command(settings, step.options)
         own_rounds = any(key in step.options and key not in given for key in ("repeat", "until_fail"))
         tasks.append(
             Task(
