@@ -127,7 +127,7 @@ def _git_changes(root: Path, most_files: int) -> list[str] | None:
         raise _TooLarge from None
     except (OSError, subprocess.CalledProcessError):
         return None
-    paths = []
+    paths: list[str] = []
     for entry in os.fsdecode(status.stdout).split("\0")[:-1]:
         path = os.path.join(top, entry[3:])
         if entry.startswith("??") and _is_litter(path, root):

@@ -1,0 +1,170 @@
+"""The history, and what became of added files, as lines for a terminal."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from proctor._model.history_view import History, TestHistory
+from proctor._model.statistics import show_interval, show_rate
+from proctor._model.text import plural
+from proctor._report.console import Line, Style
+from proctor._report.harmless import one_line
+
+if TYPE_CHECKING:
+    from proctor._history.github.downloads import Harvest
+    from proctor._history.intake import Receipt
+
+_MOST_IN_FULL = 3
+_MOST_LISTED = 25
+_MOST_REMARKS_LISTED = 3
+_MOST_VALUES = 12
+_STRIP_WIDTH = 100
+_MARKS = {"passed": ".", "failed": "F", "retried": "R", "skipped": "s"}
+
+
+def receipt_lines(receipts: Sequence["Receipt"]) -> Iterator[Line]:
+    """All but the refusals, which are errors."""
+    for receipt in receipts:
+        name, facts = one_line(receipt.name), receipt.facts
+        if receipt.fate == "empty":
+            hint = "; run pytest with -v or -rA" if facts.kind == "log" else ""
+            yield "yellow", f"{name}: it names no test, and adds nothing{hint}"
+        elif facts.unnamed_passes:
+            yield "yellow", f"{name}: it names no test that passed; run pytest with -v or -rA"
+        if facts.cut_short:
+            yield "yellow", f"{name}: a session in it has no end; the verdicts before that count"
+        for burst, _ in facts.bursts:
+            yield from burst_lines(name, burst.detail, burst.report)
+    if ignored := [one_line(receipt.name) for receipt in receipts if receipt.fate == "ignored"]:
+        more = f" and {len(ignored) - 5:,} more" if len(ignored) > 5 else ""
+        yield "dim", f"passed over, as they hold no results: {', '.join(ignored[:5])}{more}"
+    fates = Counter(receipt.fate for receipt in receipts)
+    parts = [f"added {plural(fates['added'], 'run')} with {plural(sum(each.tests for each in receipts), 'result')}"]
+    if fates["known"]:
+        parts.append(f"{fates['known']:,} already in the history")
+    if fates["refused"]:
+        parts.append(f"{plural(fates['refused'], 'file')} refused")
+    yield "", "; ".join(parts)
+
+
+def harvest_lines(repository: str, harvest: "Harvest") -> Iterator[Line]:
+    for source, burst in harvest.bursts:
+        yield from burst_lines(one_line(source), burst.detail, burst.report)
+    read = f"added results from {plural(harvest.artifacts, 'artifact')} and {plural(harvest.logs, 'job log')}"
+    known = f", {harvest.known:,} already in the history" if harvest.known else ""
+    yield "", f"{repository}: {plural(harvest.runs, 'run')}{known}; {read}"
+    for count, noun, text in (
+        (harvest.expired_logs, "expired log", "passed over {}"),
+        (harvest.expired_artifacts, "expired artifact", "passed over {}"),
+        (harvest.large_artifacts, "large artifact", "passed over {} whose names suggest no test results"),
+        (harvest.unfinished, "unfinished run", "left {} for the next sweep"),
+        (harvest.quiet_logs, "log", "{} named no test that passed; run pytest with -v or -rA, or upload JUnit XML"),
+    ):
+        if count:
+            yield "yellow", text.format(plural(count, noun))
+
+
+def burst_lines(source: str, detail: str, report: str) -> Iterator[Line]:
+    yield "red", f"burst in {source}: {detail}"
+    yield from (("", f"  {line}") for line in report.splitlines())
+
+
+def history_lines(view: History) -> Iterator[Line]:
+    if not view.runs:
+        yield "", "The history is empty: `proctor run`, `proctor history add` and `proctor history github` fill it."
+        return
+    for burst in view.bursts[:_MOST_IN_FULL]:
+        yield from burst_lines(f"{one_line(burst.source)} ({_when(burst.time)})", burst.detail, burst.report)
+        yield "", ""
+    in_full = [test for test in view.tests if test.id == view.text and test.strip]
+    if len(view.tests) <= _MOST_IN_FULL and (view.text or len(view.tests) == 1):
+        in_full = view.tests
+    for test in in_full:
+        yield from _in_full(test)
+        yield "", ""
+    if len(in_full) < len(view.tests):
+        yield from _ranking(view.tests)
+    yield from (("yellow", remark) for remark in view.remarks)
+    holding = f" whose id holds {one_line(view.text)!r}" if view.text else ""
+    flaky = sum(test.flaky for test in view.tests)
+    found = f"{plural(len(view.tests), 'test')}{holding}, {flaky:,} flaky" if view.tests else f"no test{holding}"
+    yield "bold", f"{found}; the history has {plural(view.runs, 'run')}"
+
+
+def _ranking(tests: Sequence[TestHistory]) -> Iterator[Line]:
+    for title, listed in (
+        ("Flaky", [test for test in tests if test.flaky]),
+        ("Failed, with no sign of a flake", [test for test in tests if test.bad and not test.flaky]),
+    ):
+        if listed:
+            yield "bold", f"{title} ({len(listed):,})"
+            shown = listed[:_MOST_LISTED]
+            rows = [[*_rate(test.bad, test.ran, test.interval), one_line(test.id)] for test in shown]
+            heading, *table = _table([["bad runs", "rate", "95% interval", "test"], *rows])
+            yield "dim", heading
+            for test, row in zip(shown, table, strict=True):
+                yield "", row
+                if test.flaky:
+                    yield from (("dim", f"      {one_line(each)}") for each in test.remarks[:_MOST_REMARKS_LISTED])
+            yield from _rest(len(listed))
+    if idle := [test for test in tests if not test.ran]:
+        yield "bold", f"Only ever skipped ({len(idle):,})"
+        yield from (("", f"  {one_line(test.id)} ({plural(test.runs, 'run')})") for test in idle[:_MOST_LISTED])
+        yield from _rest(len(idle))
+
+
+def _rest(count: int) -> Iterator[Line]:
+    if count > _MOST_LISTED:
+        yield "dim", f"  and {count - _MOST_LISTED:,} more; --json has them all"
+    yield "", ""
+
+
+def _in_full(test: TestHistory) -> Iterator[Line]:
+    style: Style = "yellow" if test.flaky else "bold"
+    yield style, one_line(test.id) + (": flaky" if test.flaky else "")
+    passed = test.ran - test.bad
+    counts = {"passed": passed, "failed": test.failures, "passed on a retry": test.retried, "skipped": test.skips}
+    yield "", f"  {plural(test.runs, 'run')}: {', '.join(f'{n:,} {word}' for word, n in counts.items() if n)}"
+    yield from (("", f"  {one_line(remark, 600)}") for remark in test.remarks)
+
+    strip = test.strip[-_STRIP_WIDTH:]
+    yield "", ""
+    yield "dim", f"  {_when(strip[0].time)} to {_when(strip[-1].time)} (. passed, F failed, R retried, s skipped)"
+    yield "", f"  {'...earlier ' * (test.runs > len(strip))}{''.join(_MARKS[mark.outcome] for mark in strip)}"
+
+    if test.ran:
+        yield "", ""
+        heading, *table = _table([["", "bad runs", "rate", "95% interval"], *_rate_rows(test)])
+        yield "dim", heading
+        yield from (("", row) for row in table)
+    if test.failure_groups:
+        yield "", ""
+    for group in test.failure_groups[:_MOST_VALUES]:
+        yield "", f"  {group.count:,} x {one_line(group.example)} (last {_when(group.last)})"
+    if rest := test.failure_groups[_MOST_VALUES:]:
+        yield "dim", f"  and {plural(len(rest), 'other message')}"
+
+
+def _rate_rows(test: TestHistory) -> Iterator[list[str]]:
+    yield ["all", *_rate(test.bad, test.ran, test.interval)]
+    for label in dict.fromkeys(rate.label for rate in test.rates):
+        rates = sorted((rate for rate in test.rates if rate.label == label), key=lambda rate: (-rate.bad, -rate.ran))
+        for rate in rates[:_MOST_VALUES]:
+            yield [one_line(f"{label}={rate.value}", 60), *_rate(rate.bad, rate.ran, rate.interval)]
+        if rest := rates[_MOST_VALUES:]:
+            bad, ran = sum(rate.bad for rate in rest), sum(rate.ran for rate in rest)
+            yield [one_line(f"{label}: {len(rest):,} more", 60), f"{bad:,}/{ran:,}", "", ""]
+
+
+def _rate(bad: int, ran: int, interval: tuple[float, float]) -> list[str]:
+    return [f"{bad:,}/{ran:,}", show_rate(bad / ran), show_interval(interval)] if ran else ["skipped", "", ""]
+
+
+def _table(rows: list[list[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [f"  {'  '.join(map(str.ljust, row, widths))}".rstrip() for row in rows]
+
+
+def _when(moment: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(moment))

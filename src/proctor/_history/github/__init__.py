@@ -1,0 +1,1 @@
+"""Sweeps test results out of GitHub Actions."""
