@@ -10,12 +10,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from proctor._diagnose import vetting
+from proctor._diagnose.spelling import printable, show_option
 from proctor._model.errors import UsageError
 from proctor._model.secrets import MASK
 from proctor._model.settings import Settings
 from proctor._model.store import load_run
 from proctor._model.summary import BAD, Runner, Step, Summary, TestResult
 from proctor._model.text import plural, shorten
+from proctor._settings.resolve import merge
 
 _TAKEN = (
     *("timeout", "startup_timeout", "shutdown_timeout", "deadline", "grace", "leaks", "retries", "retry_on"),
@@ -47,7 +49,7 @@ def imitate(
     `args` are the user's own arguments for the runner, and `given` is the layer of the user's own options. Then:
 
         like = imitate(settings.like, "pytest", rest, layer)
-        settings = resolve(like.layer, layer)          # the user's options win; `env` already holds the user's too
+        settings = resolve(like.layer, layer)          # the user's options win
         Job("pytest", like.args, settings, hash_seed=like.hash_seed, random_seed=like.random_seed, order=like.order)
 
     and print `like.sentences` first, as plain text, one a line. They say what will run, what was left out and what
@@ -62,12 +64,24 @@ def choose_step(summary: Summary, runner: Runner) -> Step:
     ran = [step for step in summary.steps if step.state == "ran"]
     if not ran:
         raise UsageError("--like: no step of that run was started, so there is nothing to imitate")
-    return min(ran, key=lambda step: (step.runner != runner, step.exit_code == 0))
+    troubled = {(test.step, test.round) for test in summary.tests if went_badly(test)}
+    return min(
+        ran, key=lambda step: (step.runner != runner, (step.name, step.round) not in troubled, not step.exit_code)
+    )
 
 
-def tests_of(summary: Summary, step: Step) -> list[TestResult]:
-    """The tests of one step. The shards in a merged summary share a name and a round, and follow one another."""
-    return [test for test in summary.tests if (test.step, test.round) == (step.name, step.round)]
+def tests_of(summary: Summary, step: Step, target: str | None = None) -> list[TestResult]:
+    """The tests of one step on one machine. Of merged shards, that is the one with `target`, or else a bad test."""
+    tests = [test for test in summary.tests if (test.step, test.round) == (step.name, step.round)]
+    shards = {test.id: test.attempts[0].worker.rpartition("/")[0] for test in tests if test.attempts}
+    if len(set(shards.values())) < 2:
+        return tests
+    chosen = min((test for test in tests if test.attempts), key=lambda test: (test.id != target, not went_badly(test)))
+    return [test for test in tests if shards.get(test.id) == shards[chosen.id]]
+
+
+def went_badly(test: TestResult) -> bool:
+    return test.verdict in BAD or test.flaky
 
 
 def worker_orders(tests: Sequence[TestResult]) -> list[list[TestResult]]:
@@ -84,11 +98,13 @@ def worker_orders(tests: Sequence[TestResult]) -> list[list[TestResult]]:
 def imitate_step(
     summary: Summary, step: Step, runner: Runner, args: Sequence[str], given: Mapping[str, Any]
 ) -> Imitation:
+    own = merge([dict(given)])
+    given = {name: getattr(own, name) for name in given}
     checkout = vetting.Checkout(summary.cwd, step.root)
     like, left_out, unmatched = Imitation(list(args)), list[str](), list[str]()
     if runner == "exec" and not args:
         theirs = f" (it ran: {shorten(shlex.join(step.args), 300)})" if step.runner == "exec" else ""
-        raise UsageError(_printable(f"--like takes no command from a summary; give it after --{theirs}"))
+        raise UsageError(printable(f"--like takes no command from a summary; give it after --{theirs}"))
     if step.runner != runner:
         unmatched.append(f"that run used {step.runner}, not {runner}, so only its conditions are taken")
     elif runner != "exec":
@@ -103,7 +119,7 @@ def imitate_step(
     if left_out:
         like.sentences.append(f"Left out, unless you give them yourself: {shorten(' '.join(left_out), 2000)}")
     like.sentences += [f"Not matched: {each}." for each in unmatched]
-    like.sentences = [_printable(each) for each in like.sentences]
+    like.sentences = [printable(each) for each in like.sentences]
     return like
 
 
@@ -178,8 +194,8 @@ def _take_variables(
         elif name not in own:
             left_out.append(show_option("env", {name: value}))
     taken.pop("PYTHONHASHSEED", None)
-    if taken:
-        like.layer["env"] = taken | own
+    if taken := {name: value for name, value in taken.items() if name not in own}:
+        like.layer["env"] = taken
 
 
 def _take_seeds(like: Imitation, step: Step, given: Mapping[str, Any]) -> None:
@@ -241,9 +257,7 @@ def _describe(like: Imitation, summary: Summary, step: Step, runner: Runner, giv
     source += f", step {step.name}" if step.name else ""
     source += f", round {step.round}" if step.round > 1 else ""
     source += f" (commit {summary.commit[:10]})" if summary.commit else ""
-    layer = {name: value for name, value in like.layer.items() if name not in given and value != 0}
-    if variables := {k: v for k, v in like.layer.get("env", {}).items() if k not in given.get("env", {})}:
-        layer["env"] = variables
+    layer = {name: value for name, value in like.layer.items() if value and (name == "env" or name not in given)}
     parts = [shlex.join(like.args if runner == "exec" else [runner, *like.args])]
     if layer:
         parts.append("with " + " ".join(show_option(name, value) for name, value in layer.items()))
@@ -252,37 +266,12 @@ def _describe(like: Imitation, summary: Summary, step: Step, runner: Runner, giv
     if like.random_seed is not None:
         parts.append(f"random seed {like.random_seed}")
     if like.order:
-        bad = sum(test.verdict in BAD for test in tests_of(summary, step))
+        bad = sum(map(went_badly, tests_of(summary, step)))
         whose = "each worker's" if len(like.order) > 1 else "its"
         parts.append(f"{plural(sum(map(len, like.order)), 'test')} in {whose} order ({bad:,} went badly there)")
     return f"Like {source}: {', '.join(parts)}."
 
 
-def option_words(name: str, value: Any) -> list[str]:
-    """A setting as it is given on the command line."""
-    option = "-n" if name == "workers" else "--" + name.replace("_", "-")
-    if value is True:
-        return [option]
-    if isinstance(value, dict):
-        values = [f"{key}={each}" for key, each in value.items()]
-    elif name == "cpus" and isinstance(value, tuple) and len(value) == 1:
-        values = [f"{value[0]}-{value[0]}"]  # a lone number would be a count
-    elif isinstance(value, tuple):
-        values = [",".join(map(str, value))] if name in ("cpus", "gpus", "retry_on") else list(value)
-    else:
-        values = [f"{value:.3f}".rstrip("0").rstrip(".") if isinstance(value, float) else str(value)]
-    return [word for each in values for word in (option, each)]
-
-
-def show_option(name: str, value: Any) -> str:
-    return shlex.join(option_words(name, value))
-
-
 def _some(names: Sequence[str]) -> str:
     more = f" and {len(names) - _LONGEST_LIST:,} more" if len(names) > _LONGEST_LIST else ""
     return ", ".join(names[:_LONGEST_LIST]) + more
-
-
-def _printable(text: str) -> str:
-    """What will run must be shown as it is, so no character may move the cursor or begin a line."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)

@@ -94,7 +94,7 @@ class Probes:
         return [test for test in self._puzzle.tests if test not in left_out]
 
     def _order(self, name: str, before: Sequence[str], tries: int = 1, **changes: Any) -> Probe:
-        setup = replace(self._given, before=tuple(before), **({"imports": None} | changes))
+        setup = replace(replace(self._given, before=tuple(before), imports=None), **changes)
         return Probe("order", setup, ", ".join([name, *setup.conditions()]), tries)
 
     def _orders(self) -> Iterator[Probe]:

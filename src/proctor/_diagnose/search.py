@@ -3,7 +3,7 @@
 import contextlib
 import random
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from proctor._diagnose import judging
 from proctor._diagnose.experiments import Notebook, Outcome, Setup, Stopped, Symptom, TooSlow
@@ -28,6 +28,7 @@ class Finding:
     symptom: Symptom
     p_value: float | None = None  # None: nothing was confirmed
     smallest: bool = True
+    control: Setup = field(default_factory=Setup)
 
 
 class Search:
@@ -39,6 +40,7 @@ class Search:
         self.too_slow: list[str] = []  # the probes that did not fit the budget
         self.stopped = False
         self.lasting = False  # something that outlives a run decides the verdict
+        self.passes_afresh = False
         self._puzzle, self._notebook, self._lab = puzzle, notebook, notebook.lab
         self._draw = random.Random(seed)
         self._probes = Probes(puzzle, self._lab, self.base, self._draw)
@@ -82,11 +84,12 @@ class Search:
         fresh = Setup(fresh=True)
         if not all(PASSES.shown_by(self._notebook.run(fresh, "probe")) for _ in range(3)):
             return None
+        self.passes_afresh, lasting = True, self.lasting
         self.base, self._probes, self.lasting = fresh, Probes(self._puzzle, self._lab, fresh, self._draw), False
         try:
             return self._hunt((each for each in self._probes.for_failure() if each.family == "order"), FAILS.shown_by)
         finally:
-            self.base, self.lasting = Setup(), True
+            self.base, self.lasting = Setup(), lasting
 
     def is_recorded_failure(self, outcome: Outcome) -> bool:
         """By its place, or by its message, since the code may have moved."""
@@ -101,7 +104,9 @@ class Search:
     def _ever(self, symptom: Symptom) -> bool:
         return any(map(symptom.shown_by, self._notebook.outcomes(self.base)))
 
-    def _hunt(self, probes: Iterable[Probe], wanted: Callable[[Outcome], bool], thrifty: bool = False) -> Finding | None:
+    def _hunt(
+        self, probes: Iterable[Probe], wanted: Callable[[Outcome], bool], thrifty: bool = False
+    ) -> Finding | None:
         for probe in probes:
             if thrifty and self._lab.time_left() < _RUNS_IN_RESERVE * self._lab.estimate(self.base):
                 raise Stopped
@@ -184,7 +189,7 @@ class Search:
     def _confirm(self, narrowed: Narrowing, symptom: Symptom, flawless: bool = False) -> Finding | None:
         cause, control = _cause_and_control(narrowed.best, self.base, symptom)
         p_value = judging.contrast(self._notebook, narrowed.best, control, symptom, self._draw, _CONFIRMED, flawless)
-        return None if p_value is None else Finding(cause, narrowed.best, symptom, p_value, narrowed.complete)
+        return None if p_value is None else Finding(cause, narrowed.best, symptom, p_value, narrowed.complete, control)
 
     def _prefer_cpus(self, finding: Finding) -> Finding:
         """Load takes CPUs away too. If one CPU does it with no load at all, that is the simpler cause."""
@@ -218,7 +223,7 @@ class Search:
             fails_now = FAILS.shown_by(notebook.outcomes(self.base)[-1])
             return Finding("always" if fails_now else "not-reproduced", self.base, FAILS)
         if self._ever(FAILS):
-            passes = [entry.setup for entry in notebook.entries if entry.outcome.verdict == "passed"]
+            passes = any(entry.outcome.verdict == "passed" and not entry.setup.fresh for entry in notebook.entries)
             steady = self.stopped and notebook.is_steady(FAILS)
             return Finding("random" if passes and not steady else "always", self.base, FAILS)
         smallest = min(failing, key=lambda setup: len(setup.before) + len(setup.neighbours))

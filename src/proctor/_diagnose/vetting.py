@@ -185,9 +185,7 @@ def vet_unittest_arguments(args: Sequence[str], checkout: Checkout) -> Arguments
             here = _discovery_value(value, checkout, pattern=name in ("-p", "--pattern"))
             vetted.targets += [name, here] if here else []
             vetted.left_out += [] if here else [name, value]
-        elif discovering and (here := _discovery_value(word, checkout, pattern="*" in word)):
-            vetted.targets.append(here)
-        elif not discovering and (here := _unittest_name(word, checkout)):
+        elif here := _discovery_value(word, checkout, "*" in word) if discovering else _unittest_name(word, checkout):
             vetted.targets.append(here)
         else:
             vetted.left_out.append(word)

@@ -63,11 +63,12 @@ class Explanation(Struct, kw_only=True):
     test: str
     cause: Cause
     culprits: list[str] = []
-    runs: int  # every start of pytest that was to run the test
+    runs: int  # every start of pytest, listings included
     reproduce: str  # a shell command
     finding: str = ""  # the cause as a sentence
     failure: str = ""  # the message of the failure under study
     at_import: bool = False  # importing the culprits' modules is enough
+    imports: list[str] = []  # the modules whose import is part of the cause
     p_value: float | None = None  # of the confirmation against its control, one-sided
     experiments: list[Experiment] = []  # in the order in which they were first tried
     not_established: list[str] = []

@@ -1,0 +1,121 @@
+"""`compare` and `why` on a terminal: their progress, and their results."""
+
+import contextlib
+import sys
+import time
+from collections.abc import Callable, Iterator
+
+from proctor._model.diagnosis import Comparison, Experiment, Explanation
+from proctor._model.statistics import show_interval, show_rate
+from proctor._model.text import plural, show_duration
+from proctor._report.console import Line, Terminal
+from proctor._report.harmless import one_line
+from proctor._report.sheet import Sheet
+
+Advance = Callable[[float, Callable[[], str]], None]  # how far it has come, and a way to get the words for that
+
+_GROUPS_SHOWN = 8
+
+
+@contextlib.contextmanager
+def progress(total: float | None, every: float) -> Iterator[Advance]:
+    """A bar on a terminal. In a log, a line when the words have changed, at most `every` so many seconds."""
+    if sys.stderr is None or not sys.stderr.isatty():
+        terminal = Terminal(sys.stderr)
+        yield _throttled(lambda _, words: terminal.print(f"proctor: {words}"), every, at_once=not every)
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    columns = BarColumn(bar_width=20), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+    # No thread refreshes it: the engine forks, and reads its signals in this one.
+    bar = Progress(*columns, console=Console(stderr=True), auto_refresh=False, transient=True, redirect_stdout=False)
+    with bar:
+        task = bar.add_task("", total=total)
+        yield _throttled(
+            lambda done, words: bar.update(task, completed=done, description=words, refresh=True), min(every, 0.1), True
+        )
+
+
+def _throttled(show: Callable[[float, str], None], every: float, at_once: bool) -> Advance:
+    due, shown = time.monotonic() + (0 if at_once else every), ""
+
+    def advance(done: float, describe: Callable[[], str]) -> None:
+        nonlocal due, shown
+        if (now := time.monotonic()) >= due and (words := one_line(describe())) != shown:
+            due, shown = now + every, words
+            show(done, words)
+
+    return advance
+
+
+def comparison_lines(comparison: Comparison) -> list[Line]:
+    sheet = Sheet(full=True, repeated=False)
+    rows = [["arm", "failures", "trials", "rate", "95% interval", "median time", "p"]]
+    for arm in comparison.arms:
+        rows.append(
+            [
+                one_line(arm.name),
+                f"{arm.failures:,}",
+                f"{arm.trials:,}",
+                show_rate(arm.failures / arm.trials) if arm.trials else "",
+                show_interval(arm.interval),
+                "" if arm.median_duration is None else f"{arm.median_duration:.3f}s",
+                "" if arm.p_value is None else f"{arm.p_value:.2g}",
+            ]
+        )
+    sheet.table(rows, "<>>><>>")
+    for arm in comparison.arms:
+        if arm.groups:
+            sheet.gap()
+            sheet.text(f"Failures of {one_line(arm.name)}:", style="bold")
+        for group in arm.groups[:_GROUPS_SHOWN]:
+            sheet.text(f"{group.count:>6,}  {group.outcome}{': ' if group.shape else ''}{one_line(group.shape)}")
+        if rest := arm.groups[_GROUPS_SHOWN:]:
+            sheet.text(f"{sum(group.count for group in rest):>6,}  in {plural(len(rest), 'other way')}; see --json")
+    _show_doubts(sheet, comparison.not_established)
+    sheet.gap()
+    sheet.text(f"{comparison.conclusion}: {one_line(comparison.finding, 2000)}", style="bold")
+    return sheet.lines
+
+
+def explanation_lines(explanation: Explanation) -> list[Line]:
+    sheet = Sheet(full=True, repeated=False)
+    sheet.heading(f"{plural(explanation.runs, 'run')} in {show_duration(explanation.duration)}")
+    header = ["experiment", "to", "failed", "95% interval", "time", "besides"]
+    if explanation.experiments:
+        sheet.table([header, *map(_experiment_row, explanation.experiments)], "<<><><")
+    _show_doubts(sheet, explanation.not_established)
+    sheet.gap()
+    sheet.text(f"test:      {one_line(explanation.test, 2000)}")
+    if explanation.failure:
+        sheet.text(f"failure:   {one_line(explanation.failure)}")
+    sheet.text(f"cause:     {explanation.cause}. {one_line(explanation.finding, 2000)}", style="bold")
+    for culprit in explanation.culprits[:50]:
+        remark = " (its module's import is enough)" if culprit.partition("::")[0] in explanation.imports else ""
+        sheet.text(f"culprit:   {one_line(culprit, 2000)}{remark}")
+    if more := explanation.culprits[50:]:
+        sheet.text(f"and {len(more):,} more; see --json", 11)
+    sheet.text(f"reproduce: {explanation.reproduce}")
+    return sheet.lines
+
+
+def _experiment_row(experiment: Experiment) -> list[str]:
+    besides = [f"{experiment.other_failures} failed otherwise"] if experiment.other_failures else []
+    besides += [f"{experiment.no_verdict} without a verdict"] if experiment.no_verdict else []
+    return [
+        one_line(experiment.name),
+        experiment.purpose,
+        f"{experiment.failures} of {experiment.runs}",
+        show_interval(experiment.interval) if experiment.runs > 1 else "",
+        f"{experiment.duration:.1f}s",
+        ", ".join(besides),
+    ]
+
+
+def _show_doubts(sheet: Sheet, doubts: list[str]) -> None:
+    if doubts:
+        sheet.gap()
+        sheet.text("Not established:", style="bold")
+    for sentence in doubts:
+        sheet.text(f"- {one_line(sentence, 2000)}", 2)

@@ -1,0 +1,44 @@
+"""Settings and commands, spelt as they would be typed."""
+
+import shlex
+from typing import Any
+
+from proctor._model.secrets import MASK, is_secret
+
+
+def option_words(name: str, value: Any) -> list[str]:
+    """A setting as it is given on the command line."""
+    option = "-n" if name == "workers" else "--" + name.replace("_", "-")
+    if isinstance(value, bool):
+        return [option if value else "--fork" if name == "no_fork" else f"--no-{option[2:]}"]
+    if value is None:
+        return [option, "none"]
+    if isinstance(value, dict):
+        values = [f"{key}={each}" for key, each in value.items()]
+    elif name == "cpus" and isinstance(value, tuple) and len(value) == 1:
+        values = [f"{value[0]}-{value[0]}"]  # a lone number would be a count
+    elif isinstance(value, tuple):
+        values = [",".join(map(str, value))] if name in ("cpus", "gpus", "retry_on") else list(value)
+    else:
+        values = [f"{value:.3f}".rstrip("0").rstrip(".") if isinstance(value, float) else str(value)]
+    return [word for each in values for word in (option, each)]
+
+
+def show_option(name: str, value: Any) -> str:
+    return shlex.join(option_words(name, value))
+
+
+def printable(text: str) -> str:
+    """What will run must be shown as it is, so no character may move the cursor or begin a line."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def mask_variables(options: str) -> str:
+    """Options as they were typed, unless an --env among them holds a secret."""
+    words = shlex.split(options)
+    shown = []
+    for before, word in zip(["", *words], words, strict=False):
+        name, _, value = word.removeprefix("--env=").partition("=")
+        hidden = (before == "--env" or word.startswith("--env=")) and value and is_secret(name, value)
+        shown.append(word.removesuffix(value) + MASK if hidden else word)
+    return options if shown == words else shlex.join(shown)

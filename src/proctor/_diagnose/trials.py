@@ -1,0 +1,135 @@
+"""Running `compare`'s trials on the engine."""
+
+import os
+import shlex
+import shutil
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from proctor._diagnose import like
+from proctor._diagnose.compare import Tally, interleaved, judge
+from proctor._diagnose.spelling import mask_variables, option_words
+from proctor._engine.engine import Engine
+from proctor._engine.trials import TrialResult
+from proctor._model.diagnosis import Comparison
+from proctor._model.errors import UsageError
+from proctor._model.secrets import Masker
+from proctor._model.settings import Settings
+from proctor._model.text import plural
+from proctor._process.machine import choose_cpus
+from proctor._settings.command_line import split_options
+from proctor._settings.conditions import parse_condition
+from proctor._settings.options import Layer
+from proctor._settings.resolve import resolve
+from proctor._steps.wipe import check_wipe, wipe
+
+# These act on a run as a whole, which an arm is not.
+_NOT_FOR_AN_ARM = ("repeat", "until_fail", "recheck", "deadline", "json", "junitxml", "shard", "shard_by", "workers")
+
+
+@dataclass(frozen=True)
+class Condition:
+    """An arm, before its trials."""
+
+    name: str
+    options: str
+    settings: Settings
+    sentences: Sequence[str] = ()  # of --like
+
+
+def read_arm(name: str, options: str, common: Layer, command: Sequence[str]) -> Condition:
+    """`common` holds the options that were given for all arms. Raises UsageError."""
+    try:
+        layer, rest = split_options(shlex.split(options), "exec")
+        if rest:
+            raise UsageError(f"{rest[0]!r} is no option; the command goes after --, and is the same for every arm")
+        for field in _NOT_FOR_AN_ARM:
+            if field in layer or (field in common and field != "deadline"):
+                raise UsageError(f"{option_words(field, None)[0]} has no meaning for a trial")
+        settings, sentences = resolve(common, layer), []
+        if settings.like:
+            imitation = like.imitate(settings.like, "exec", command, layer)
+            seed = {"PYTHONHASHSEED": imitation.hash_seed} if imitation.hash_seed else {}
+            settings, sentences = resolve(imitation.layer, {"env": seed}, common, layer), imitation.sentences
+        _check(settings, command)
+    except (UsageError, ValueError) as error:
+        raise UsageError(f"--arm {name}: {error}") from None
+    return Condition(name, options, settings, sentences)
+
+
+def _check(settings: Settings, command: Sequence[str]) -> None:
+    choose_cpus(settings.cpus)
+    check_wipe(settings.wipe)
+    if not shutil.which(command[0], path=settings.env.get("PATH")):
+        raise UsageError(f"{command[0]}: no such command, or it is not executable")
+    for condition in map(parse_condition, settings.require):
+        from proctor._steps.requirements import judge_machine
+
+        if condition.kind != "import" and not (finding := judge_machine(condition, settings)).met:
+            raise UsageError(str(finding))
+
+
+def run_trials(
+    engine: Engine,
+    command: Sequence[str],
+    arms: Sequence[Condition],
+    trials: int,
+    jobs: int,
+    on_progress: Callable[[Sequence[Tally]], None],
+) -> Comparison:
+    started = time.monotonic()
+    deadline = min(arm.settings.deadline or float("inf") for arm in arms)
+    maskers = [Masker(os.environ), *(Masker(arm.settings.env) for arm in arms)]
+
+    def mask(text: str) -> str:
+        for masker in maskers:
+            text = masker(text)
+        return text
+
+    settings = {arm.name: arm.settings for arm in arms}
+    tallies = {arm.name: Tally(arm.name, mask_variables(arm.options)) for arm in arms}
+    in_order = list(tallies.values())
+
+    def upcoming() -> Iterator[tuple[str, Settings]]:
+        for name in interleaved(list(settings), trials):
+            if time.monotonic() - started > deadline:
+                return
+            wipe(settings[name].wipe)
+            yield name, settings[name]
+
+    def take(result: TrialResult) -> None:
+        if result.verdict == "not_run":
+            return
+        outcome = _outcome(result)
+        tallies[result.arm].add(result.duration, outcome, mask(result.output) if outcome else "")
+        on_progress(in_order)
+
+    engine.run_trials(list(command), upcoming(), jobs=min(jobs, trials * len(arms)), on_result=take)
+    comparison = judge(in_order)
+    doubts = comparison.not_established
+    if (done := sum(tally.trials for tally in in_order)) < trials * len(arms):
+        cut = "Interrupted" if engine.interrupted else "Stopped by the deadline"
+        doubts.insert(
+            0,
+            f"{cut} after {done:,} of {plural(trials * len(arms), 'trial')}. Trials that were cut short do not count,"
+            " and a p-value is too small if the moment to stop was chosen by the counts.",
+        )
+    if jobs > 1 and any(arm.settings.wipe or arm.settings.load for arm in arms):
+        doubts.append("With several jobs, one trial's --wipe or --load also reaches the trials that run beside it.")
+    return replace(
+        comparison,
+        command=[mask(word) for word in command],
+        interrupted=engine.interrupted is not None,
+        duration=round(time.monotonic() - started, 3),
+    )
+
+
+def _outcome(result: TrialResult) -> str | None:
+    if result.verdict == "passed":
+        return None
+    if result.verdict == "timeout":
+        return "timeout"
+    return result.signal or (f"exit {result.status}" if result.status else "leak")
