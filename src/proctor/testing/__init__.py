@@ -1,15 +1,18 @@
 """Child processes and servers that explain their own failures.
 
 Everything here works under plain pytest, xdist and unittest. Under proctor, what it sees joins the run's record.
+Each name is loaded when it is first used, so a suite that only runs children does not pay for services.
 """
 
-from proctor.testing import ready
-from proctor.testing._attempt import Attempt
-from proctor.testing._errors import CrashWarning, ProcessCrash, ProcessTimeout, ServiceError, WaitTimeout
-from proctor.testing._journal import span
-from proctor.testing._run import ProcessResult, run_process
-from proctor.testing._service import Service
-from proctor.testing._wait import wait_until, wait_until_async
+TYPE_CHECKING = False  # importing `typing` would cost more than all the rest of this file
+if TYPE_CHECKING:
+    from proctor.testing import ready
+    from proctor.testing._attempt import Attempt
+    from proctor.testing._errors import CrashWarning, ProcessCrash, ProcessTimeout, ServiceError, WaitTimeout
+    from proctor.testing._journal import span
+    from proctor.testing._run import ProcessResult, run_process
+    from proctor.testing._service import Service
+    from proctor.testing._wait import wait_until, wait_until_async
 
 __all__ = [
     "Attempt",
@@ -26,3 +29,27 @@ __all__ = [
     "wait_until",
     "wait_until_async",
 ]
+
+_HOMES = {
+    "_attempt": ("Attempt",),
+    "_errors": ("CrashWarning", "ProcessCrash", "ProcessTimeout", "ServiceError", "WaitTimeout"),
+    "_journal": ("span",),
+    "_run": ("ProcessResult", "run_process"),
+    "_service": ("Service",),
+    "_wait": ("wait_until", "wait_until_async"),
+    "ready": ("ready",),
+}
+
+if not TYPE_CHECKING:  # or a type checker would accept any name
+
+    def __getattr__(name):
+        from importlib import import_module
+
+        for home, names in _HOMES.items():
+            if name in names:
+                module = import_module(f"{__name__}.{home}")
+                return globals().setdefault(name, getattr(module, name, module))
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__():
+        return __all__

@@ -20,6 +20,12 @@ def install() -> bool:
     return config is not None
 
 
+def log_directory() -> str | None:
+    """pytest's base temporary directory, which outlasts the run, so that the whole log can be read after a failure."""
+    factory = getattr(_running_config(), "_tmp_path_factory", None)  # the fixture is out of reach here
+    return str(factory.getbasetemp()) if factory else None
+
+
 def _running_config() -> pytest.Config | None:
     if configs := getattr(sys.modules.get("proctor._plugin"), "configs", None):
         return configs[-1]  # type: ignore[no-any-return]

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from proctor.testing._errors import CrashWarning, ServiceError
 from proctor.testing._lifecycle import Lifecycle
+from proctor.testing._scratch import scratch
 from proctor.testing._watchdog import Watchdog
 
 _LEFT_SHOWN = 5
@@ -33,7 +34,7 @@ class Entry:
     def close(self) -> None:
         try:
             self.call_off_watchdog()
-            self.life.notice_death()
+            self.life.notice_death(certain=True)
         finally:
             self.life.close()
             if self in _running:
@@ -76,6 +77,15 @@ def enrol(entry: Entry) -> bool:
 
         return _unittest_hooks.install()
     return False
+
+
+def new_log_path() -> str:
+    directory = None
+    if "pytest" in sys.modules:
+        from proctor.testing import _pytest_hooks
+
+        directory = _pytest_hooks.log_directory()
+    return os.path.join(directory or scratch(), f"service-{os.urandom(4).hex()}.log")
 
 
 def before_test() -> None:

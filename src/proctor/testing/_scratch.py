@@ -1,4 +1,4 @@
-"""The worker's own directory, which holds private directories and services' logs."""
+"""The worker's own directory, which holds private directories, and outside pytest services' logs."""
 
 import atexit
 import fcntl
@@ -6,6 +6,7 @@ import os
 import stat
 from contextlib import suppress
 
+from proctor._agent.real import Real
 from proctor.testing._journal import worker_scratch
 
 _PREFIX = "proctor-testing-"
@@ -50,12 +51,12 @@ def _make() -> str:
     with suppress(OSError):
         fcntl.flock(os.open(path, os.O_RDONLY), fcntl.LOCK_EX)  # held until this process ends
         os.close(os.open(os.path.join(path, _CLAIMED), os.O_CREAT, 0o600))
-    atexit.register(_remove_at_exit, path, os.getpid())
+    atexit.register(_remove_at_exit, path, Real.getpid())
     return path
 
 
 def _remove_at_exit(path: str, owner: int) -> None:
-    if os.getpid() == owner:
+    if Real.getpid() == owner:
         remove_tree(path)
         _sweep(os.path.dirname(path))
 

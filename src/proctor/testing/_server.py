@@ -8,22 +8,15 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from proctor._agent.real import Real
 from proctor.testing._clock import pause
 from proctor.testing._line import CLOSED, Line
 from proctor.testing._text import ending, signal_name
 from proctor.testing._tree import Family, is_dying, new_mark
 
 _PYTHON = sys.executable
-# The package's __init__ is left out: the keeper needs little of it, and a server's start waits for the keeper's.
-_BOOT = """\
-import sys
-sys.modules["proctor"] = type(sys)("proctor")
-sys.modules["proctor.testing"] = type(sys)("proctor.testing")
-sys.modules["proctor"].__path__, sys.modules["proctor.testing"].__path__ = [{0!r}], [{0!r} + "/testing"]
-from proctor.testing._keeper import main
-main{1!r}
-"""
-_PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+_BOOT = "import sys; sys.path.append({!r}); from proctor.testing._keeper import main; main{!r}"
+_IMPORT_ROOT = os.path.abspath(os.path.join(__file__, "..", "..", ".."))
 _KEEPER_PATIENCE = 60.0  # for an answer from a keeper on a starved machine
 _DEATH_PATIENCE = 5.0  # from a fatal signal to the exit; dumping a core takes time
 
@@ -98,11 +91,11 @@ class Server:
         mark = new_mark()
         (their_in, our_out), (our_in, their_out) = os.pipe(), os.pipe()
         self._line = Line(our_in, our_out)
-        arguments = (their_in, their_out, os.getpid(), float(self._grace), mark)
+        arguments = (their_in, their_out, Real.getpid(), float(self._grace), mark)
         try:
             with open(self._log, "ab") as log:
                 self._keeper = subprocess.Popen(
-                    [_PYTHON, "-I", "-S", "-c", _BOOT.format(_PACKAGE, arguments)],
+                    [_PYTHON, "-I", "-S", "-c", _BOOT.format(_IMPORT_ROOT, arguments)],
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,

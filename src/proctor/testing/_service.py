@@ -16,7 +16,6 @@ from proctor.testing._journal import emit
 from proctor.testing._lifecycle import TAIL_LINES, Lifecycle, Spec
 from proctor.testing._log import Log
 from proctor.testing._probe import show_probe
-from proctor.testing._scratch import scratch
 from proctor.testing._text import encodable
 from proctor.testing._watchdog import Health, Watchdog
 
@@ -127,7 +126,7 @@ class Service:
                 raise ServiceError(f"service {self.name} is already running")
             if self._port_released:
                 self._port, self._port_released = None, False
-            path = self._log_path or os.path.join(scratch(), f"service-{os.urandom(4).hex()}.log")
+            path = self._log_path or _roster.new_log_path()
             os.makedirs(os.path.dirname(path), exist_ok=True)
             self._entry = entry = _roster.Entry(Lifecycle(self._spec(), Log(path)))
             try:
