@@ -98,13 +98,14 @@ def descendants(root: int) -> list[Stat]:
     """The live processes below `root`, each after its parent."""
     children = _listed_children if _KERNEL_LISTS_CHILDREN else _scanned_children()
     found: dict[int, Stat] = {}
-    waiting = children(root)[::-1]
-    while waiting:
-        each = waiting.pop()
-        # The parent is checked again, since a listed pid may have been given to a stranger before it was read.
-        if each.pid not in found and (each.parent == root or each.parent in found):
-            found[each.pid] = each
-            waiting += children(each.pid)[::-1]
+    for _ in range(2):  # the second look finds what was orphaned, and moved to the root, during the first
+        waiting = children(root)[::-1]
+        while waiting:
+            each = waiting.pop()
+            # The parent is checked again, since a listed pid may have been given to a stranger before it was read.
+            if each.pid not in found and (each.parent == root or each.parent in found):
+                found[each.pid] = each
+                waiting += children(each.pid)[::-1]
     return [each for each in found.values() if each.alive]
 
 
@@ -145,8 +146,7 @@ def ending(find: Callable[[], list[Stat]], grace: Callable[[], float]) -> Iterat
     for each in find():
         send(each.identity, signal.SIGTERM, signal.SIGCONT)
     pause = 0.001
-    # A process that is moving to a new parent can slip through one look, so it takes two to see none.
-    while (left := find() or find()) and (waited := Real.monotonic() - begun) < grace() + KILL_PATIENCE:
+    while (left := find()) and (waited := Real.monotonic() - begun) < grace() + KILL_PATIENCE:
         if waited >= grace():
             for each in left:
                 send(each.identity, signal.SIGKILL)

@@ -22,6 +22,7 @@ class Job:
     # workers; with several, each is one worker's. An id that the collection lacks is left out, with a note.
     order: list[list[str]] | None = None
     modules: list[str] | None = None  # import no test module but these, named as in `TestResult.module`
+    limits: dict[str, float] = field(default_factory=dict)  # by test id: seconds that shorten each phase's clock
     list_only: bool = False  # select, and run nothing: the tests are recorded as `not_run`
     # inherit: proctor's own streams. tee: to the step's log, and from there to the console. log: to the log alone.
     output: Literal["inherit", "tee", "log"] = "inherit"

@@ -1,5 +1,6 @@
 """Where runs are kept, and reading them back."""
 
+import contextlib
 import json
 import os
 from pathlib import Path
@@ -100,7 +101,9 @@ def parse_summary(data: bytes, name: str) -> Summary:
 
 
 def _load_directory(folder: Path) -> Summary:
-    """The journal is the record; the summary beside it serves where the disk had no room for that."""
+    """A run that ended has its summary beside the journal. Any other is read as far as its journal goes."""
+    with contextlib.suppress(UsageError):
+        return load_summary(folder / SUMMARY_FILE)
     journal = folder / JOURNAL_FILE
     try:
         with journal.open("rb") as file:
@@ -113,8 +116,6 @@ def _load_directory(folder: Path) -> Summary:
                 except (msgspec.DecodeError, UnicodeError, IndexError):
                     break  # without its last event the run counts as cut off
     except OSError as error:
-        if (folder / SUMMARY_FILE).exists():
-            return load_summary(folder / SUMMARY_FILE)
         raise UsageError(f"{journal}: {error.strerror}") from None
     return ledger.summary()
 

@@ -49,9 +49,8 @@ def usage(process: procfs.Stat) -> Usage:
     return Usage(*(sum(int(row[column]) for row in rows if row) / 1e9 for column in (0, 1)))
 
 
-def now_in_ticks() -> int:
-    """The present, on the clock of processes' start times."""
-    return int(time.clock_gettime(time.CLOCK_BOOTTIME) * _TICKS)
+def age(process: procfs.Stat) -> float:
+    return time.clock_gettime(time.CLOCK_BOOTTIME) - process.start / _TICKS
 
 
 class Baseline:

@@ -87,13 +87,16 @@ class Keeper:
         """Collect the dead. Returns a message for each that the supervisor started."""
         ended, childless = [], False
         try:
-            while (found := os.waitpid(-1, os.WNOHANG))[0]:
+            while (found := os.wait4(-1, os.WNOHANG))[0]:
                 if found[0] in self._started:
                     self._started.remove(found[0])
                     ended.append(found)
         except ChildProcessError:
             childless = True
-        return [("exited", pid, os.waitstatus_to_exitcode(status), childless) for pid, status in ended]
+        return [
+            ("exited", pid, os.waitstatus_to_exitcode(status), usage.ru_utime + usage.ru_stime, childless)
+            for pid, status, usage in ended
+        ]
 
 
 def main(line: int, signal_mask: list[int]) -> None:

@@ -33,6 +33,7 @@ class Child:
     status: int | None = None  # negative for a signal; None if it never started, or its end was not seen
     trouble: str = ""  # why there is no status
     errno: int = 0
+    cpu: float = 0.0  # seconds, with those of the children that it waited for
     left_nothing: bool = False  # the keeper had no other child when it ended
 
     def end(self, status: int | None, trouble: str = "") -> None:
@@ -54,6 +55,7 @@ class Slot:
 
     def __post_init__(self) -> None:
         self.resident: set[Identity] = set()  # processes that outlast each child on purpose: a template's
+        self._dismissed = False
         self._requested: list[Child] = []
         self._running: dict[int, Child] = {}
         self._callers: list[_Caller] = []
@@ -67,6 +69,10 @@ class Slot:
     @property
     def usable(self) -> bool:
         return self._channel.open
+
+    @property
+    def keeper_was_killed(self) -> bool:
+        return not self.usable and not self._dismissed
 
     def start(self, launch: Launch, child: Child, agent: bool) -> None:
         self.expect(child)
@@ -116,19 +122,26 @@ class Slot:
             os.kill(self.keeper.pid, signal.SIGCONT)  # in case a test has stopped its parent
         return await end_processes(lambda: self.tree(spare), grace)
 
-    async def close(self) -> None:
+    def hang_up(self) -> None:
         """Dismiss the keeper, which ends whatever is left."""
-        self._loop.remove_reader(self._listener)
-        self._listener.close()
-        self._drop_callers()
-        self._channel.close()
-        self.keeper.line.close()
+        if not self._dismissed:
+            self._dismissed = True
+            self._channel.close()
+            self.keeper.line.close()
+
+    async def close(self) -> None:
+        """Dismiss the keeper, and wait until it has gone."""
+        self.hang_up()
         limit, pause = self._loop.time() + _KEEPER_PATIENCE, 0.0005
         with contextlib.suppress(ChildProcessError):
             while not os.waitpid(self.keeper.pid, os.WNOHANG)[0] and self._loop.time() < limit:
                 os.kill(self.keeper.pid, signal.SIGCONT)
                 await asyncio.sleep(pause)
                 pause = min(pause * 1.5, 0.02)
+        if self._listener.fileno() >= 0:  # only now, or an agent that is starting would find nobody there
+            self._loop.remove_reader(self._listener)
+            self._listener.close()
+        self._drop_callers()
 
     def _drop_callers(self) -> None:
         while self._callers:
@@ -144,9 +157,9 @@ class Slot:
                     child = self._requested.pop(0)
                     child.errno = errno
                     child.end(None, f"could not be started: {reason}")
-                case ("exited", pid, status, childless):
+                case ("exited", pid, status, cpu, childless):
                     child = self._running.pop(pid)
-                    child.left_nothing = childless
+                    child.cpu, child.left_nothing = cpu, childless
                     child.end(status)
 
     def _lost(self) -> None:

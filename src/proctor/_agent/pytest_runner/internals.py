@@ -1,0 +1,213 @@
+"""Every use of pytest's private parts."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib
+import importlib.metadata
+import io
+import sys
+from collections.abc import Callable, Iterable
+from types import SimpleNamespace
+from typing import Any
+
+import _pytest.assertion
+import _pytest.config
+import _pytest.junitxml
+import _pytest.nodes
+import pytest
+
+from ..relay import LiveView
+
+JUNIT_KEY: Any = _pytest.junitxml.xml_key
+_parse_id = getattr(getattr(_pytest.nodes, "NodeId", None), "parse", str)  # ids are objects from pytest 9.2 on
+
+
+def main(args: list[str], plugins: list[object], style: str) -> int:
+    """`pytest.main`, under the name that usage messages have on the command line."""
+    inner = getattr(_pytest.config, "_main", None)
+    if inner is None:
+        return pytest.main(args, plugins)
+    return int(inner(args=args, plugins=plugins, prog="python -m pytest" if style == "module" else "pytest"))
+
+
+def warm_up(plugins: list[str]) -> None:
+    """Import plugins through a throwaway Config's hook, so that their asserts are rewritten as ever."""
+    config = _pytest.config.get_config()
+    installed = _remember_distributions()
+    with contextlib.suppress(Exception):  # whatever fails here, the session meets again and reports
+        try:
+            vars(config).update(_inicfg={}, inicfg={})  # as if it had found no configuration file
+            hook = _pytest.assertion.install_importhook(config)
+            for distribution in installed:
+                if any(entry.group == "pytest11" for entry in distribution.entry_points):
+                    files = (str(file) for file in distribution.files or [])
+                    hook.mark_rewrite(*_pytest.config._iter_rewritable_modules(files))
+            for name in plugins:
+                hook.mark_rewrite(name)
+                importlib.import_module(name)
+        finally:
+            config._ensure_unconfigure()
+    for name in ("pdb", "_pytest._argcomplete"):  # every session imports these late
+        with contextlib.suppress(ImportError):
+            importlib.import_module(name)
+
+
+class _Remembering(importlib.metadata.PathDistribution):
+    @functools.cached_property
+    def entry_points(self) -> Any:
+        return super().entry_points
+
+    @functools.cached_property
+    def files(self) -> Any:
+        return super().files
+
+    @functools.cached_property
+    def metadata(self) -> Any:
+        return super().metadata
+
+
+_find_distributions = importlib.metadata.distributions
+
+
+def _remember_distributions() -> list[importlib.metadata.Distribution]:
+    """Reading every package's metadata, twice, is much of a session's start. A template does it for its forks."""
+    path = sys.path[:]
+    installed = [
+        _Remembering(each._path) if type(each) is importlib.metadata.PathDistribution else each
+        for each in _find_distributions()
+    ]
+
+    def distributions(**context: Any) -> Iterable[importlib.metadata.Distribution]:
+        return installed if not context and sys.path == path else _find_distributions(**context)
+
+    importlib.metadata.distributions = distributions
+    return installed
+
+
+def forget_distributions() -> None:
+    importlib.metadata.distributions = _find_distributions
+
+
+def capture_files(config: pytest.Config) -> dict[str, int]:
+    """The descriptors of the files into which output is captured."""
+    capture = getattr(config.pluginmanager.getplugin("capturemanager"), "_global_capturing", None)
+    files = {}
+    for name, stream in (("stdout", "out"), ("stderr", "err")):
+        with contextlib.suppress(AttributeError, OSError):
+            files[name] = getattr(capture, stream).tmpfile.fileno()
+    return files
+
+
+def fixture_belongings(fixture: pytest.FixtureDef[Any]) -> list[object]:
+    """A fixture's value, and its finalizers, which hold a generator's locals."""
+    return [*(fixture.cached_result or ())[:1], *fixture._finalizers]
+
+
+def wide_fixtures(item: pytest.Item) -> list[pytest.FixtureDef[Any]]:
+    definitions = getattr(getattr(item, "_fixtureinfo", None), "name2fixturedefs", {})
+    return [each[-1] for each in definitions.values() if each and each[-1].scope != "function"]
+
+
+def choose_teardown_late(session: pytest.Session, choose: Callable[[pytest.Item | None], pytest.Item | None]) -> None:
+    """Let `choose` replace the next item at the moment when a teardown needs it."""
+    state: Any = session._setupstate
+    state.teardown_exact = lambda nextitem: type(state).teardown_exact(state, choose(nextitem))
+
+
+def tear_down_for(session: pytest.Session, item: pytest.Item | None) -> None:
+    """Between tests: end the fixtures that `item` does not share."""
+    state = session._setupstate
+    if state.stack:
+        type(state).teardown_exact(state, item)
+
+
+def base_temp(config: pytest.Config) -> str | None:
+    factory = getattr(config, "_tmp_path_factory", None)
+    return str(factory.getbasetemp()) if factory else None
+
+
+def remember_seen(config: pytest.Config, ids: list[str]) -> None:
+    """Tell `--nf` of tests that another process collected."""
+    if plugin := config.pluginmanager.getplugin("nfplugin"):
+        plugin.cached_nodeids.update(map(_parse_id, ids))
+
+
+def stand_in_node(name: str) -> Any:
+    """Enough of a node that another process collected, for `--lf`."""
+    return SimpleNamespace(nodeid=name, id=_parse_id(name))
+
+
+def restore_subtest(report: Any, data: dict[str, Any]) -> None:
+    """Decoding quotes a subtest's arguments a second time."""
+    if context := data.get("_subtest.context"):
+        with contextlib.suppress(AttributeError):
+            object.__setattr__(report.context, "kwargs", context["kwargs"])
+
+
+class _Nowhere(io.TextIOBase):
+    def write(self, text: str) -> int:
+        return len(text)
+
+    def flush(self) -> None:
+        pass
+
+
+class Screen:
+    """pytest's terminal reporter, if there is one."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._reporter: Any = config.pluginmanager.getplugin("terminalreporter")
+        self._file: Any = None
+        self._progress: Any = getattr(self._reporter, "_show_progress_info", False)
+
+    def mute(self) -> None:
+        if self._reporter and self._file is None:
+            self._file, self._reporter._tw._file = self._reporter._tw._file, _Nowhere()
+
+    def unmute(self) -> None:
+        if self._file is not None:
+            self._reporter._tw._file, self._file = self._file, None
+            self._reporter._tw._current_line = ""
+            self._reporter.currentfspath = None
+
+    def line(self, text: str) -> None:
+        if self._reporter:
+            self._reporter.ensure_newline()
+            if self._reporter._tw.width_of_current_line:
+                self._reporter._tw.line()
+            self._reporter._tw.line(text)
+            self._reporter._tw.flush()
+
+    def interleave(self) -> None:
+        """Results of several modules will be mixed, so no line is a module's."""
+        if self._reporter:
+            self._reporter.showfspath = False
+
+    def show_progress(self, shown: bool) -> None:
+        if self._reporter:
+            self._reporter._show_progress_info = shown and self._progress
+
+    def count_deselected(self, ids: list[str]) -> None:
+        if self._reporter and ids:
+            self._reporter.stats.setdefault("deselected", []).extend(SimpleNamespace(nodeid=each) for each in ids)
+
+    def live_view(self) -> LiveView | None:
+        writer = self._reporter and self._reporter._tw
+        if not (writer and writer.hasmarkup and writer._file.isatty()):
+            return None
+
+        def write(text: str) -> None:
+            writer._file.write(text)
+            writer._file.flush()
+
+        return LiveView(write, lambda: writer.width_of_current_line, writer.fullwidth)
+
+
+def fail_fixture(fixture: pytest.FixtureDef[Any], request: Any, reason: str) -> None:
+    """Fail a fixture's setup without running it, and let pytest remember that as it would."""
+    error = pytest.fail.Exception(reason, pytrace=False)
+    kept: Any = (error, None) if pytest.version_tuple >= (8, 3) else error
+    fixture.cached_result = (None, fixture.cache_key(request), kept)
+    raise error

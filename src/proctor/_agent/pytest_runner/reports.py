@@ -1,0 +1,138 @@
+"""pytest's reports as plain data: facts for the run's record, and a copy from which a lead can replay them."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from typing import Any
+
+import pytest
+
+from ..plain import plain, shorten, text_of
+from ..watch import LONGEST_DETAIL, LONGEST_MESSAGE
+from . import internals
+
+_LONGEST_REPLAYED = 1_000_000  # characters of each section of a failure's output
+_BARE_FIELDS = len(vars(pytest.TestReport("", ("", 0, ""), {}, "passed", None, "call")))
+_WORDS = {"crashed": ("C", "CRASHED"), "timeout": ("T", "TIMEOUT")}
+
+
+def is_bare(report: pytest.TestReport) -> bool:
+    """Whether it is a pass with nothing attached, which its times alone can rebuild."""
+    return (
+        report.outcome == "passed"
+        and len(report.__dict__) == _BARE_FIELDS
+        and not (report.sections or report.user_properties or report.longrepr)
+        and type(report) is pytest.TestReport
+        and type(report.duration) is type(report.start) is type(report.stop) is float
+    )
+
+
+def is_subtest(report: pytest.TestReport) -> bool:
+    return type(report).__name__.lower() == "subtestreport"
+
+
+def outcome_of(report: pytest.TestReport) -> str:
+    """A verdict, or "rerun" for an attempt that a plugin has set aside."""
+    if report.outcome not in ("passed", "failed", "skipped"):
+        return "rerun"
+    if hasattr(report, "wasxfail"):
+        return "xpassed" if report.passed else "xfailed"
+    return text_of(report.outcome)
+
+
+def describe(report: Any, config: pytest.Config) -> dict[str, Any]:
+    facts: dict[str, Any] = {"output": _output(report)}
+    with contextlib.suppress(Exception):  # a plugin's report may hold anything
+        facts["properties"] = [
+            (text_of(name), text_of(value)) for name, value in getattr(report, "user_properties", ())
+        ]
+        if isinstance(report.longrepr, tuple):
+            path, line, reason = report.longrepr
+            facts |= {"message": text_of(reason).removeprefix("Skipped: "), "file": path, "line": line}
+        elif hasattr(report, "wasxfail"):
+            facts["message"] = text_of(report.wasxfail).removeprefix("reason: ")
+        elif report.longrepr is not None:
+            facts["detail"] = facts["message"] = shorten(text_of(report.longrepr), LONGEST_DETAIL)
+            if crash := getattr(report.longrepr, "reprcrash", None):
+                facts["message"] = text_of(crash.message)
+            facts["file"], facts["line"] = _place(report, config)
+    if "message" in facts:
+        facts["message"] = shorten(facts["message"], LONGEST_MESSAGE)
+    if facts.get("file"):
+        facts["file"] = text_of(facts["file"]).removeprefix(f"{config.rootpath}/")
+    return plain(facts)  # type: ignore[no-any-return]
+
+
+def _place(report: Any, config: pytest.Config) -> tuple[str, int]:
+    """The innermost line of a failure that lies within the project."""
+    entries = getattr(getattr(report.longrepr, "reprtraceback", None), "reprentries", ())
+    places = [*(getattr(entry, "reprfileloc", None) for entry in entries), getattr(report.longrepr, "reprcrash", None)]
+    for place in filter(None, places[::-1]):
+        path = os.path.normpath(os.path.join(config.invocation_params.dir, place.path))
+        if path.startswith(f"{config.rootpath}/") and "/site-packages/" not in path:
+            return path, place.lineno
+    path, line, _ = report.location
+    return path, 0 if line is None else line + 1
+
+
+def _output(report: Any) -> dict[str, str]:
+    output: dict[str, str] = {}
+    for title, text in report.sections:
+        name = (
+            text_of(title)
+            .removeprefix("Captured ")
+            .removesuffix(" setup")
+            .removesuffix(" call")
+            .removesuffix(" teardown")
+        )
+        part = shorten(text if type(text) is str else text_of(text), LONGEST_DETAIL)
+        output[name] = shorten(output[name] + "\n" * (name == "log") + part, LONGEST_DETAIL) if name in output else part
+    return output
+
+
+def serialise(report: Any, config: pytest.Config) -> dict[str, Any]:
+    try:
+        data = dict(config.hook.pytest_report_to_serializable(config=config, report=report))
+    except Exception:
+        data = {**vars(report), "nodeid": report.nodeid, "longrepr": report.longrepr and text_of(report.longrepr)}
+        data = {key: value for key, value in data.items() if key not in ("_id", "result")} | {"result": None}
+        data["$report_type"] = "CollectReport" if report.when == "collect" else "TestReport"
+    limit = _LONGEST_REPLAYED if report.failed else LONGEST_DETAIL
+    data["sections"] = [
+        (title, shorten(text if type(text) is str else text_of(text), limit)) for title, text in report.sections
+    ]
+    return plain(data)  # type: ignore[no-any-return]
+
+
+def rebuild(data: dict[str, Any], config: pytest.Config) -> Any:
+    longrepr = data.get("longrepr")
+    if not isinstance(longrepr, dict):
+        data["longrepr"] = None  # pytest would look for a dict's keys in it
+    try:
+        report = config.hook.pytest_report_from_serializable(config=config, data=data)
+    except Exception:
+        report = None
+    if report is None:  # its kind is known only to a plugin that the lead has not loaded
+        report = (pytest.TestReport if "when" in data else pytest.CollectReport)(**data)
+    if not isinstance(longrepr, dict):
+        report.longrepr = longrepr
+    internals.restore_subtest(report, data)
+    return report
+
+
+def lost_module(name: str, headline: str) -> pytest.CollectReport:
+    return pytest.CollectReport(name, "failed", headline, None, proctor_verdict="crashed")
+
+
+def is_invented(report: object) -> bool:
+    return hasattr(report, "proctor_verdict")
+
+
+def status_of(report: pytest.TestReport) -> tuple[str, str, Any] | None:
+    """How the terminal shows the reports that are proctor's own."""
+    if report.outcome == "rerun" and hasattr(report, "proctor_retry"):  # type: ignore[comparison-overlap]
+        return "rerun", "R", ("RERUN", {"yellow": True})
+    if words := _WORDS.get(getattr(report, "proctor_verdict", "")):
+        return "failed" if report.when == "call" else "error", *words
+    return None

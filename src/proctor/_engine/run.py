@@ -1,0 +1,157 @@
+"""A run: the steps that it executes, its record, and its deadline."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+import msgspec
+
+from proctor import __version__
+from proctor._engine import provenance
+from proctor._engine.job import Console, Job
+from proctor._engine.journal import Journal, new_run_id
+from proctor._engine.leaks import LeakBook
+from proctor._engine.private import PrivateDirectories
+from proctor._engine.stage import Stage, blank_step
+from proctor._model import events, store
+from proctor._model.bursts import find_bursts
+from proctor._model.files import write_whole
+from proctor._model.ledger import Ledger
+from proctor._model.summary import Incident, Step, Summary
+from proctor._model.text import clean, show_duration, signal_name
+
+if TYPE_CHECKING:
+    from proctor._engine.engine import Engine
+
+
+class Deadline:
+    def __init__(self, seconds: float, now: float) -> None:
+        self.seconds = seconds
+        self.due = now + seconds
+        self.recorded = False
+
+
+class Run:
+    def __init__(
+        self,
+        engine: Engine,
+        command: str,
+        console: Console,
+        plan: str | None,
+        deadline: float,
+        keep: bool,
+        gpus: list[str],
+    ) -> None:
+        self.engine, self.console, self.keep = engine, console, keep
+        self.began = time.monotonic()
+        self.junit_paths: list[Path] = []
+        self.private = PrivateDirectories()
+        self.leaks = LeakBook(self)
+        self._deadlines = [Deadline(deadline, engine.signals.now())] if deadline else []
+        commit, branch = provenance.checkout() if keep else (None, None)
+        start = events.RunStarted(
+            format=events.JOURNAL_FORMAT,
+            id=new_run_id(),
+            version=__version__,
+            command=command,
+            plan=plan,
+            started=time.time(),
+            cwd=clean(os.getcwd()),
+            commit=commit,
+            branch=branch,
+            machine=provenance.machine(gpus),
+        )
+        self.ledger = Ledger(start)
+        self.journal = Journal(start, keep)
+
+    @property
+    def directory(self) -> Path | None:
+        return self.journal.directory
+
+    def elapsed(self) -> float:
+        return round(time.monotonic() - self.began, 6)
+
+    def record(self, event: events.Event) -> None:
+        self.ledger.apply(event)
+        self.journal.append(event)
+        if type(event) is not events.Attempted:  # those are many, and are written at the next tick
+            self.journal.flush()
+
+    @contextlib.contextmanager
+    def deadline(self, seconds: float) -> Iterator[None]:
+        """A further deadline, for what is executed within."""
+        own = [Deadline(seconds, self.engine.signals.now())] if seconds else []
+        self._deadlines += own
+        try:
+            yield
+        finally:
+            self._deadlines = [each for each in self._deadlines if each not in own]
+
+    def overdue(self) -> Deadline | None:
+        return next((each for each in self._deadlines if self.engine.signals.now() >= each.due), None)
+
+    def postpone(self, seconds: float) -> None:
+        for each in self._deadlines:
+            each.due += seconds
+
+    @property
+    def expired(self) -> bool:
+        """Whether a deadline has passed. To find that it has is to record it."""
+        if incident := self.deadline_incident():
+            self.record(events.Happened(incident))
+        return self.overdue() is not None
+
+    def deadline_incident(self) -> Incident | None:
+        """The incident for a deadline that has passed, once."""
+        if (deadline := self.overdue()) is None or deadline.recorded:
+            return None
+        deadline.recorded = True
+        detail = f"the deadline of {show_duration(deadline.seconds)} has passed"
+        return Incident(kind="timeout", phase="run", detail=detail, at=self.elapsed(), fatal=True)
+
+    def execute(self, job: Job) -> Step:
+        if self.engine.interrupted or self.expired:
+            self.skip(job, "not_run", "interrupted" if self.engine.interrupted else "the deadline has passed")
+        else:
+            self.engine.complete(Stage(self, job).perform())
+        return self.ledger.latest_step()
+
+    def skip(self, job: Job, state: Literal["skipped", "not_run"], reason: str) -> None:
+        step = msgspec.structs.replace(blank_step(job, self.elapsed()), state=state, reason=clean(reason))
+        self.record(events.StepStarted(step))
+
+    def end_leaks(self) -> None:
+        self.engine.complete(self.leaks.end_kept())
+
+    def finish(self) -> Summary:
+        self.end_leaks()
+        stop = self.engine.interrupted
+        if stop and not any(each.kind == "interrupted" for each in self.ledger.incidents):
+            self.record(events.Happened(self.interruption(stop)))
+        if sum(each.signal is not None for each in self.ledger.incidents) > 1:
+            for burst in find_bursts(self.ledger.summary()):
+                self.record(events.Happened(burst))
+        if self.journal.trouble:
+            self.record(events.Noted(clean(self.journal.trouble)))
+        self.record(events.RunEnded(self.elapsed(), stop))
+        summary = self.ledger.summary()
+        if self.keep and self.directory:
+            with contextlib.suppress(OSError):  # the journal says the same
+                write_whole(self.directory / store.SUMMARY_FILE, msgspec.json.encode(summary))
+        self.discard_files()
+        return summary
+
+    def interruption(self, number: int) -> Incident:
+        cause = "Ctrl-C" if number == signal.SIGINT and self.engine.signals.from_terminal else signal_name(number)
+        return Incident(kind="interrupted", phase="run", detail=f"stopped by {cause}", at=self.elapsed())
+
+    def discard_files(self) -> None:
+        self.private.remove()
+        self.journal.discard()
+        self.engine.forget(self)

@@ -1,0 +1,324 @@
+"""One process under a clock, from its start until its tree is empty."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import os
+import signal
+from typing import TYPE_CHECKING, Literal
+
+from proctor._agent import procfs
+from proctor._agent.leaks import is_helper
+from proctor._engine import post_mortem
+from proctor._engine.post_mortem import Scene
+from proctor._model.summary import Activity, Incident, Phase, Process
+from proctor._model.text import show_duration, signal_name
+from proctor._process import inspection, machine, stacks
+from proctor._process.slot import Child, Slot
+
+if TYPE_CHECKING:
+    from proctor._agent.procfs import Identity
+    from proctor._engine.stage import Stage
+
+Intervention = Literal["timeout", "deadline", "signal", "dismissed"]  # why proctor stepped in
+
+NEVER = float("inf")
+_TICK = 0.1  # seconds between looks at the clock
+_SAMPLE = 1.5  # seconds before a limit at which the measuring of CPU use begins
+_SHORTEST_SAMPLE = 0.1
+_NOTICE_EVERY = 60.0
+_AFTER_INT = 5.0  # seconds for fixtures to tear down; GitHub sends TERM after 7.5
+_INT_ECHO = 0.2  # seconds for a process in proctor's own group to say that it got an INT too
+_UNATTENDED_DEBUGGER = 600.0  # seconds that a debugger without a terminal may hold the clock
+_SETTLE, _SETTLE_BUSY = 0.06, 0.5  # seconds for what is left to follow its parent; more if it is still running
+_MOST_STACKS = 12
+_MOST_CHILDREN = 30  # that an attempt lists
+
+
+class Supervised:
+    """Subclasses start the process, say what it is doing, and judge how it ended."""
+
+    def __init__(self, stage: Stage, worker: str) -> None:
+        self.stage, self.worker = stage, worker
+        self.child = Child(self.wake)
+        self.slot: Slot
+        self.pid: int | None = None  # of the process that runs the tests, which a wrapper may have started
+        self.phase: Phase = "startup"
+        self.subject: str | None = None
+        self.intervention: Intervention | None = None
+        self.scene = Scene()
+        self.owners: dict[Identity, str | None] = {}
+        self.in_debugger = False
+        self.saw_interrupt = False
+        self.began = self.now = stage.engine.signals.now()  # `began`: the current phase; `now`: the latest look
+        self.limit, self.due = 0.0, NEVER
+        self.children: dict[Identity, tuple[Activity, float]] = {}  # of the running test, each with its wait for a CPU
+        self.test_began: float | None = None
+        self._woken: asyncio.Future[None] | None = None
+        self._baseline: inspection.Baseline | None = None
+        self._baseline_of = -1.0  # the phase, by its `began`
+        self._noticed = (-1.0, 0)  # the phase, and how often it was called slow
+        self._looked = self.now
+        self._runner_is_unread = False
+        self._interrupted_at: float | None = None
+        self._forwarded = False
+        self._oom_kills = machine.oom_kills()
+
+    def set_clock(self, limit: float) -> None:
+        self.began, self.limit, self.due = self.now, limit, self.now + limit if limit else NEVER
+
+    def wake(self) -> None:
+        if self._woken and not self._woken.done():
+            self._woken.set_result(None)
+
+    def dismiss(self) -> None:
+        """End the process, which is no fault of its own."""
+        self.intervention = self.intervention or "dismissed"
+        self.wake()
+
+    def own_group(self) -> int | None:
+        found = procfs.stat(self.child.pid) if self.child.pid and not self.child.ended else None
+        return found.group if found and found.group != os.getpgrp() else None
+
+    # What subclasses may add to.
+
+    def catch_up(self) -> None:
+        """Take in all that the process has said."""
+
+    def tick(self) -> None:
+        """Called a few times a second."""
+
+    def cut_off(self) -> None:
+        """Hear no more from the process."""
+
+    async def own_stack(self) -> str:
+        """The stack as the process itself can give it, where py-spy cannot."""
+        return ""
+
+    def output(self) -> dict[str, str]:
+        return {}
+
+    def doing(self) -> str:
+        return f"{self.subject or self.worker} in {self.phase}"
+
+    # The watch.
+
+    async def watch(self) -> None:
+        """Returns when the process has ended, or is to be ended: `intervention` then says why."""
+        engine, loop = self.stage.engine, asyncio.get_running_loop()
+        engine.watching.add(self)
+        try:
+            while not self.child.ended and not self.intervention:
+                self._woken = loop.create_future()
+                timer = loop.call_later(max(0.0, min(_TICK, self.due - self.now)), self.wake)
+                await self._woken
+                timer.cancel()
+                if not self.child.ended:
+                    await self._look()
+            self.catch_up()
+            self.cut_off()
+            if engine.signals.stop and self.intervention is None:
+                self.intervention = "signal"
+        finally:
+            engine.watching.discard(self)
+
+    async def _look(self) -> None:
+        before = self._looked
+        self._looked = self.now = self.stage.engine.signals.now()
+        self.catch_up()
+        self.tick()
+        if self.stage.engine.signals.stop:
+            return self._follow_signal()
+        if self.in_debugger and (attended := os.isatty(0)) | (self.now - self.began < _UNATTENDED_DEBUGGER):
+            self.due += self.now - before
+            if attended:
+                self.stage.run.postpone(self.now - before)
+                return None
+        if self.stage.run.overdue():
+            await self._step_in("deadline")
+        elif self.now >= self.due:
+            await self._step_in("timeout")
+        elif not self.in_debugger:
+            self._mind_slowness()
+
+    def _mind_slowness(self) -> None:
+        if self.due - self.now > _SAMPLE or self._baseline_of != self.began:
+            self._baseline, self._baseline_of = None, self.began
+        if self._baseline is None and self.due - self.now <= _SAMPLE and self.now - self.began >= _TICK / 2:
+            self._baseline = inspection.Baseline(self._whole_tree())
+        if self.test_began is not None and self.now - self.test_began >= _TICK / 2:
+            self._follow_children()
+        given = self._noticed[1] if self._noticed[0] == self.began else 0
+        first = max(1.0, min(_NOTICE_EVERY, self.limit / 2)) if self.limit else _NOTICE_EVERY
+        if self.is_expected_to_move() and self.now - self.began >= first + given * _NOTICE_EVERY:
+            self._noticed = (self.began, given + 1)
+            limit = f"; its limit is {show_duration(self.limit)}" if self.limit else ""
+            self.stage.say(f"slow: {self.doing()} for {show_duration(round(self.now - self.began))}{limit}")
+
+    def is_expected_to_move(self) -> bool:
+        return True
+
+    def _follow_children(self) -> None:
+        """Note the processes of the running test, for the timeline and `--timings`."""
+        elapsed = self.stage.run.elapsed()
+        for each in self._started_by_test(self.slot.tree(self.stage.run.leaks.alive)):
+            if each.identity not in self.children and len(self.children) >= _MOST_CHILDREN:
+                continue
+            start = round(elapsed - inspection.age(each), 3)
+            name = self.stage.text(inspection.command_line(each.pid, each.name))
+            activity = Activity(
+                kind="process", name=name, start=start, duration=round(elapsed - start, 3), pid=each.pid
+            )
+            self.children[each.identity] = (
+                activity,
+                inspection.usage(each).waited if self.stage.settings.timings else 0.0,
+            )
+
+    def _started_by_test(self, tree: list[procfs.Stat]) -> list[procfs.Stat]:
+        runner = (self.pid, self.child.pid)
+        span = NEVER if self.test_began is None else self.now - self.test_began + 0.03  # a start time has 10 ms steps
+        return [each for each in tree if each.pid not in runner and inspection.age(each) <= span]
+
+    def _follow_signal(self) -> None:
+        signals = self.stage.engine.signals
+        if self._interrupted_at is None:
+            self._interrupted_at = self.now
+        waited = self.now - self._interrupted_at
+        patience = (self.stage.settings.shutdown_timeout or NEVER) if signals.from_terminal else _AFTER_INT
+        if signals.stop != signal.SIGINT or signals.requests > 1 or waited > patience or not self.pid:
+            self.intervention = "signal"
+        elif not self._forwarded and not self.saw_interrupt:
+            group = self.own_group()
+            if group is None and (signals.from_terminal or waited < _INT_ECHO):
+                return
+            self._forwarded = True
+            with contextlib.suppress(ProcessLookupError):
+                if group and (signals.from_terminal or self.stage.job.runner == "exec"):
+                    os.killpg(group, signal.SIGINT)
+                else:
+                    self._signal_runner(signal.SIGINT)
+
+    def _signal_runner(self, *numbers: int) -> None:
+        for each in self.slot.tree():
+            if each.pid == self.pid:
+                procfs.send(each.identity, *numbers)
+
+    def _whole_tree(self) -> list[procfs.Stat]:
+        return [*self.slot.tree(), *self.stage.run.leaks.kept_processes()]
+
+    async def _step_in(self, why: Intervention) -> None:
+        """Look at the tree, hold the process still, and make sure that it is where it was thought to be."""
+        began, baseline = self.began, self._baseline if self._baseline_of == self.began else None
+        if why == "deadline" and not self.is_expected_to_move():
+            self.intervention = why
+            return
+        if baseline is None or baseline.age < _SHORTEST_SAMPLE:
+            baseline = baseline or inspection.Baseline(self._whole_tree())
+            await asyncio.sleep(_SHORTEST_SAMPLE - baseline.age)
+        tree = self._whole_tree()
+        processes, window = baseline.describe(tree), baseline.age
+        self._signal_runner(signal.SIGSTOP)
+        self.catch_up()
+        if not self.child.ended and (why == "deadline" or self.began == began):
+            leaks = {
+                each.pid for each in procfs.families(tree, lambda each: each.identity in self.stage.run.leaks.alive)
+            }
+            self._label(tree, processes)
+            if not await self._read_stacks([each for each in processes if each.pid not in leaks], tree):
+                self.intervention = why
+                own = {self.pid, *(each.pid for each in self._started_by_test(tree))} - leaks
+                self.scene = Scene(processes, *post_mortem.judge_stall([p for p in processes if p.pid in own], window))
+                self.scene.output = self.output()
+                await self._finish_scene()
+                return
+            self.now = self.stage.engine.signals.now()
+            self.set_clock(max(self.limit, 1.0))
+            self.stage.run.postpone(self.limit)
+        self._signal_runner(signal.SIGCONT)
+
+    async def _read_stacks(self, processes: list[Process], tree: list[procfs.Stat]) -> bool:
+        """Returns whether someone is at a debugger's prompt in one of them, which no hook announced."""
+        pythons = [each for each in processes if stacks.is_python(each.pid)]
+        pythons = sorted(pythons, key=lambda each: (each.pid != self.pid, -each.pid))[:_MOST_STACKS]
+        dumps = await asyncio.gather(*(asyncio.to_thread(stacks.dump, each.pid) for each in pythons))
+        for process, dump in zip(pythons, dumps, strict=True):
+            process.stack = dump.text or f"no stack ({dump.trouble})"
+        self._runner_is_unread = any(
+            each.pid == self.pid and not dump.text for each, dump in zip(pythons, dumps, strict=True)
+        )
+        return os.isatty(0) and any(dump.in_debugger for dump in dumps)
+
+    async def _finish_scene(self) -> None:
+        self.cut_off()
+        if self._runner_is_unread and (stack := await self.own_stack()):
+            next(each for each in self.scene.processes if each.pid == self.pid).stack = stack
+        if self.intervention == "deadline":
+            self.stage.cut_short.append((self.subject, self.scene))
+
+    def _label(self, tree: list[procfs.Stat], processes: list[Process]) -> None:
+        for each, process in zip(tree, processes, strict=True):
+            if leaker := self.stage.run.leaks.alive.get(each.identity):
+                process.label = f"leaked by {leaker}"
+            elif (owner := self.owners.get(each.identity)) and owner != self.subject:
+                process.label = ", ".join(filter(None, [process.label, f"started by {owner}"]))
+
+    # The end.
+
+    def examine_remains(self, status: int | None) -> None:
+        """After a death: what it printed, and what it left."""
+        tree = [each for each in self.slot.tree() if not is_helper(each)]
+        self.scene.processes = list(map(inspection.describe, tree))
+        self._label(tree, self.scene.processes)
+        self.scene.output = self.output()
+        self.scene.hints = post_mortem.memory_hints(status, self._oom_kills)
+
+    def incident(self, status: int | None, fatal: bool) -> Incident:
+        """The timeout or the crash that ended the process."""
+        scene = self.scene
+        incident = Incident(kind="crash", phase=self.phase, subject=self.subject, worker=self.worker, fatal=fatal)
+        incident.report, incident.processes = scene.story(), scene.processes
+        if self.intervention == "timeout":
+            incident.kind, incident.stall = "timeout", scene.stall
+            incident.detail = f"timed out after {show_duration(self.limit)}, {scene.stall}"
+        else:
+            incident.detail = post_mortem.how_it_ended(status, self.child.trouble)
+            incident.signal = signal_name(-status) if status and status < 0 else None
+            if scene.hints and scene.hints[0].startswith("likely"):
+                incident.detail += ", likely out of memory"
+        return incident
+
+    async def report_leftovers(self) -> None:
+        """After a proper exit, what is still there is a leak."""
+        book, loop = self.stage.run.leaks, asyncio.get_running_loop()
+        begun = loop.time()
+        while left := [] if self.child.left_nothing else self.slot.tree(book.alive):
+            if loop.time() - begun > (_SETTLE_BUSY if any(each.state in "RD" for each in left) else _SETTLE):
+                break
+            await asyncio.sleep(0.005)
+        by_owner: dict[str | None, list[procfs.Stat]] = {}
+        owners: dict[int, str | None] = {}
+        for each in left:
+            if not is_helper(each):
+                owner = owners[each.pid] = self.owners.get(each.identity) or owners.get(each.parent, self.subject)
+                by_owner.setdefault(owner, []).append(each)
+        for owner, processes in by_owner.items():
+            book.report(self.stage, self.worker, owner, self.phase, processes)
+
+    async def clear_tree(self) -> bool:
+        """End all in the slot but what `--leaks keep` keeps. Returns whether the slot can serve again."""
+        stage, book = self.stage, self.stage.run.leaks
+        keeps = stage.settings.leaks == "keep"
+        if not self.child.left_nothing:
+            for _ in range(100):  # a process that the keeper is only now starting must not be missed
+                if self.child.pid or self.child.ended:
+                    break
+                await asyncio.sleep(0.02)
+            if stuck := await self.slot.clear(stage.grace, book.alive if keeps else ()):
+                detail = f"pid {stuck[0].pid} ({stuck[0].name}) cannot be ended, even by SIGKILL"
+                stage.happened(Incident(kind="error", phase="shutdown", detail=detail, worker=self.worker, fatal=True))
+            book.refresh()
+            if keeps and self.slot.usable and self.slot.tree():
+                book.keep(self.slot, stage.settings.grace)
+                return False
+        return True
