@@ -252,3 +252,24 @@ def test_under_proctor_the_tail_reaches_a_timeout(suite):
     """
     result = suite(tests).run().expect(1)
     assert result.verdicts == {"test_a.py::test_hangs": "timeout"} and "asked for /HANG" in result.output
+
+
+def test_under_proctor_a_factory_fixtures_service_is_no_leak(suite):
+    tests = """
+        import contextlib, pytest
+        from helpers import ask, web
+
+        @pytest.fixture(scope="module")
+        def start():
+            with contextlib.ExitStack() as stack:
+                yield lambda: stack.enter_context(web())
+
+        started = []
+
+        def test_starts(start):
+            started.append(start())
+
+        def test_still_there(start):
+            assert ask(started[0], "")
+    """
+    assert not suite(tests).run("--leaks", "fail").expect(0).incidents()

@@ -3,8 +3,8 @@
 It is the server's parent and a subreaper, so the server's orphans stay its descendants, and it has a session of its
 own, so it outlives a SIGKILL to the test's process or group. Then it ends the server's tree.
 
-It is told ["start", argv, env, cwd], ["stop"] and ["quit"]. It says ["started", pid] or ["failed", errno, filename],
-["exited", returncode] when the server ends by itself, ["stopped"], and last ["bye"].
+It is told its settings, and then ["start", argv, env, cwd], ["stop"] or ["quit"]. It says ["started", pid] or
+["failed", errno, filename], ["exited", returncode] when the server ends by itself, ["stopped"], and last ["bye"].
 """
 
 import ctypes
@@ -19,17 +19,18 @@ from contextlib import suppress
 from proctor._agent import procfs
 from proctor.testing._line import Line
 from proctor.testing._text import ending
-from proctor.testing._tree import RLIMIT_LOCKS, Mark
+from proctor.testing._tree import RLIMIT_LOCKS
 
 _PR_SET_CHILD_SUBREAPER = 36
 _OWNER_POLL = 0.2  # a forked copy of the test's process may hold the line open after the test's process has died
 
 
-def main(incoming: int, outgoing: int, owner_pid: int, grace: float, mark: Mark | None) -> None:
+def main(incoming: int, outgoing: int) -> None:
+    line = Line(incoming, outgoing)
+    _, owner_pid, grace, mark = line.receive(0) or []  # sent before this process was started
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
     if mark:
         resource.setrlimit(RLIMIT_LOCKS, mark)
-    line = Line(incoming, outgoing)
     keeper = _Keeper(line, grace)
     try:
         keeper.serve(owner_pid)

@@ -15,8 +15,7 @@ from proctor.testing._text import ending, signal_name
 from proctor.testing._tree import Family, is_dying, new_mark
 
 _PYTHON = sys.executable
-_BOOT = "import sys; sys.path.append({!r}); from proctor.testing._keeper import main; main{!r}"
-_IMPORT_ROOT = os.path.abspath(os.path.join(__file__, "..", "..", ".."))
+_KEEPER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "_keeper_main.py")
 _KEEPER_PATIENCE = 60.0  # for an answer from a keeper on a starved machine
 _DEATH_PATIENCE = 5.0  # from a fatal signal to the exit; dumping a core takes time
 
@@ -28,10 +27,8 @@ class Death(NamedTuple):
 
 
 class Server:
-    """proctor takes `pid`, here and on the keeper's Popen, as proof that a fixture which reaches them owns them."""
-
     def __init__(self, log: str, grace: float) -> None:
-        self.pid = 0
+        self.pid = self.keeper_pid = 0
         self._log, self._grace = log, grace
         self._lock = threading.RLock()
         self._keeper: subprocess.Popen[bytes] | None = None
@@ -91,17 +88,18 @@ class Server:
         mark = new_mark()
         (their_in, our_out), (our_in, their_out) = os.pipe(), os.pipe()
         self._line = Line(our_in, our_out)
-        arguments = (their_in, their_out, Real.getpid(), float(self._grace), mark)
+        self._line.send("settings", Real.getpid(), self._grace, mark)
         try:
             with open(self._log, "ab") as log:
                 self._keeper = subprocess.Popen(
-                    [_PYTHON, "-I", "-S", "-c", _BOOT.format(_IMPORT_ROOT, arguments)],
+                    [_PYTHON, "-I", "-S", _KEEPER, str(their_in), str(their_out)],
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,
                     pass_fds=(their_in, their_out),
                     start_new_session=True,
                 )
+            self.keeper_pid = self._keeper.pid
             self._family = Family(self._keeper.pid, mark)
         except BaseException:
             self._line.close()

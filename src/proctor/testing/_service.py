@@ -77,6 +77,7 @@ class Service:
         self._port_released = False
         self._entry: _roster.Entry | None = None
         self._reported = False  # a test runner will add the tail to failures
+        self._keeper_pid = 0  # here, so that proctor's short search from a fixture's value finds whose the tree is
         self._control = threading.RLock()
 
     def __repr__(self) -> str:
@@ -200,6 +201,7 @@ class Service:
             life.tell()
             life.take_down()
             raise
+        self._keeper_pid = life.server.keeper_pid
         if up and (self._health or self._restarts):
             entry.watchdog = Watchdog(life, self._health)
             entry.watchdog.await_first_probe()
