@@ -5,6 +5,7 @@ import json
 import pytest
 from support import wait_for
 
+from proctor._model.settings import Settings
 from proctor._model.store import parse_summary
 from proctor._model.summary import Incident, ModuleResult, Process, Sample, Step
 from proctor._report.html import run_page
@@ -56,6 +57,21 @@ def test_a_hang_shows_its_process_tree_and_what_else_was_going_on(tab, page):
     for expected in ("blocked", "98% of a CPU", "CPU pressure 90%", "left sleep 100 running", "test_b.py::test_slow"):
         assert expected in text
     assert "test_leaky" not in text
+
+
+def test_a_stack_leaves_long_folders_to_a_tooltip(tab, make):
+    paths = ["/app/.venv/lib/python3.12/site-packages/db/pool.py", "/app/test_a.py", "/apple/other.py"]
+    incident = Incident(kind="crash", phase="call", report="\n".join(f"f ({path}:7)" for path in paths))
+    summary = make.summary([], [incident], steps=[Step(runner="pytest", root="/app")])
+    tab.open(run_page(summary), "#incident=1").details("The whole run")
+    assert tab.texts("#details pre") == ["f (…/db/pool.py:7)\nf (test_a.py:7)\nf (/apple/other.py:7)"]
+    assert tab.run("return [...document.querySelectorAll('#details pre span')].map(span => span.title)") == paths
+
+
+def test_the_command_is_shown_with_its_options(make):
+    settings = Settings(timeout=90.0, workers=2, no_fork=True, private=("A", "B"), env={"K": "v"}, shard=(1, 3))
+    page = run_page(make.summary([], steps=[Step(runner="exec", args=["make"], settings=settings)]))
+    assert b"proctor exec --timeout 90 -n 2 --no-fork --private A --private B --env K=v --shard 1/3 -- make" in page
 
 
 def test_every_attempt_is_shown(tab, page):

@@ -111,7 +111,8 @@ def _index(summary: Summary, note_length: int) -> dict[str, object]:
         _IncidentEntry(each.kind, owner) for each, owner in zip(summary.incidents, _owners(summary), strict=True)
     ]
     marks = {name: mark._asdict() for name, mark in MARKS.items()}
-    return {"tests": tests, "incidents": incidents, "marks": marks, "chunk": _CHUNK}
+    roots = sorted({step.root for step in summary.steps if step.root})
+    return {"tests": tests, "incidents": incidents, "marks": marks, "roots": roots, "chunk": _CHUNK}
 
 
 def note(test: TestResult, length: int = _NOTE_LENGTH) -> str:

@@ -2,10 +2,12 @@
 
 import shlex
 from collections import Counter
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import msgspec
 
+from proctor._model.settings import Settings
 from proctor._model.summary import BAD, Step, Summary
 from proctor._report.html import payload, timeline
 from proctor._report.html.marks import TEST_MARKS
@@ -25,6 +27,7 @@ _SCRIPTS = (
     "details.js",
     "main.js",
 )
+_SEPARATORS = {"retry-on": ",", "gpus": ",", "cpus": ",", "shard": "/"}  # other lists repeat their option
 _MOST_LISTED = 100  # incidents, steps, modules or failures in the plain HTML, which nothing compresses
 
 
@@ -66,7 +69,6 @@ def run_page(summary: Summary) -> bytes:
         payload=payload.pack(summary, laid_out),
         most=_MOST_LISTED,
         note=payload.note,
-        options=_options,
         place=place,
         step_command=_step_command,
         step_mark=timeline.step_mark,
@@ -87,14 +89,24 @@ def _command_line(summary: Summary) -> str:
 
 
 def _step_command(step: Step) -> str:
-    words = {"pytest": ["run"], "unittest": ["unittest"], "exec": ["exec", "--"]}[step.runner]
-    return shlex.join([*words, *step.args])
+    command = "run" if step.runner == "pytest" else step.runner
+    return shlex.join([command, *_options(step.settings), *(["--"] if step.runner == "exec" else []), *step.args])
 
 
-def _options(step: Step) -> str:
-    """The options that are not at their defaults, as proctor.toml names them."""
-    given = msgspec.to_builtins(step.settings)
-    return ", ".join(f"{name} = {msgspec.json.encode(value).decode()}" for name, value in given.items())
+def _options(settings: Settings) -> Iterator[str]:
+    """The options that are not at their defaults, wherever they were given, as a command line would give them."""
+    for name, value in msgspec.to_builtins(settings).items():
+        flag = "-n" if name == "n" else f"--{name}"
+        if isinstance(value, dict):
+            values = [f"{variable}={text}" for variable, text in value.items()]
+        elif isinstance(value, tuple | list):
+            values = [_SEPARATORS[name].join(map(str, value))] if name in _SEPARATORS else list(value)
+        else:
+            values = [str(value).removesuffix(".0") if isinstance(value, float) else str(value)]
+        if value is True:
+            yield flag
+        elif name not in ("json", "junitxml"):
+            yield from (word for each in values for word in (flag, each))
 
 
 def _worth_listing(steps: list[Step]) -> list[Step]:

@@ -18,8 +18,8 @@ class Run {
   #chunks = new Map();
   #namesakes;
 
-  constructor({ tests, incidents, marks, chunk }, { rows, pressure, end, timed }) {
-    Object.assign(this, { tests, incidents, marks, rows, pressure, end, timed });
+  constructor({ tests, incidents, marks, roots, chunk }, { rows, pressure, end, timed }) {
+    Object.assign(this, { tests, incidents, marks, roots, rows, pressure, end, timed });
     this.#chunkSize = chunk;
     this.repeated = tests.some((test) => test.round > 1);
 

@@ -81,8 +81,8 @@ class Details {
       "section",
       element("h3", badge(this.run, kind), element("small", when)),
       element("p.message", detail),
-      processes && folded("Process tree", true, processTree(processes)),
-      report && folded("Report", !processes?.some((process) => process.stack), element("pre", report)),
+      processes && folded("Process tree", true, processTree(processes, this.run.roots)),
+      report && folded("Report", !processes?.some((process) => process.stack), stacks(report, this.run.roots)),
     );
   }
 

@@ -2,7 +2,18 @@
 
 const DEEPEST_NESTING = 12;
 
-function processTree(processes) {
+/** Stacks, with the folders of the project and of Python's library left to a tooltip, so that line numbers are in view. */
+function stacks(text, roots) {
+  const brief = (path) => {
+    const root = roots.find((each) => path.startsWith(`${each}/`));
+    const inLibrary = path.match(/.*\/(?:python\d[\d.]*t?|site-packages|dist-packages)\/(.+)/)?.[1];
+    return inLibrary ? `…/${inLibrary}` : path.slice(root ? root.length + 1 : 0);
+  };
+  const parts = text.split(/(?<=\()(\/[^()\n]+)(?=:\d+\)$)/m);
+  return element("pre", parts.map((part, index) => (index % 2 ? Object.assign(element("span", brief(part)), { title: part }) : part)));
+}
+
+function processTree(processes, roots) {
   const children = Map.groupBy(processes, (process) => process.parent);
   const pids = new Set(processes.map((process) => process.pid));
   const waiting = new Set(processes);
@@ -10,18 +21,18 @@ function processTree(processes) {
   const branch = (process, depth) => {
     if (!waiting.delete(process)) return null;
     const below = depth < DEEPEST_NESTING ? (children.get(process.pid) ?? []).map((child) => branch(child, depth + 1)) : [];
-    return element("li", processLines(process), below.some(Boolean) && element("ul", below));
+    return element("li", processLines(process, roots), below.some(Boolean) && element("ul", below));
   };
 
-  // After the true roots come any that are left: those nested too deep, or in a loop that a reused pid has made.
-  const roots = processes.filter((process) => !pids.has(process.parent));
-  return element("ul.tree", [...roots, ...processes].map((process) => branch(process, 0)));
+  // After the true tops come any that are left: those nested too deep, or in a loop that a reused pid has made.
+  const tops = processes.filter((process) => !pids.has(process.parent));
+  return element("ul.tree", [...tops, ...processes].map((process) => branch(process, 0)));
 }
 
-function processLines({ pid, command, label, state, waits_on: waitsOn, cpu, cpu_wait: cpuWait, stack }) {
+function processLines({ pid, command, label, state, waits_on: waitsOn, cpu, cpu_wait: cpuWait, stack }, roots) {
   const doing = joined(
     label,
-    state,
+    waitsOn && state === "sleeping" ? null : state,
     waitsOn && `waits on ${waitsOn}`,
     cpu >= 0.005 && `${showShare(cpu)} of a CPU`,
     cpuWait >= 0.005 && `${showShare(cpuWait)} waiting for a CPU`,
@@ -29,6 +40,6 @@ function processLines({ pid, command, label, state, waits_on: waitsOn, cpu, cpu_
   return [
     element("div", element("b", String(pid)), element("code", command)),
     element("div.quiet", doing),
-    stack && element("pre", stack),
+    stack && stacks(stack, roots),
   ];
 }
