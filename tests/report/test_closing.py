@@ -112,6 +112,7 @@ def test_repeats_give_rates_with_intervals_and_logs():
         run.step(tests, round=round, log=f"round-{round}.log", reported=True)
     text = closing(run.summary())
     assert "2/10 20.0% 2.5% to 55.6% 3, 7 a::shaky" in words(text)
+    assert "still possible" not in text
     assert "a::steady" not in text and all(f"round-{round}.log" in text for round in range(1, 11))
 
 
@@ -147,3 +148,10 @@ def test_an_id_stays_on_its_line():
 def test_a_shard_says_which_gates_it_leaves_to_the_merge():
     summary = summary_of({"a::1": "passed"}, shard=Shard(index=1, count=2, selected=9), settings={"min_ran": 5})
     assert "`proctor merge` holds all of them together to --min-ran\n" in closing(summary)
+
+
+def test_green_rounds_say_what_rate_they_leave_possible():
+    run = Run()
+    for round in range(1, 31):
+        run.step({"a::steady": "passed"}, round=round)
+    assert closing(run.summary()).startswith("No test failed in 30 rounds; a failure rate of up to 11.6% is still")

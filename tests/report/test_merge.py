@@ -62,6 +62,11 @@ def test_what_is_not_proved_is_no_evidence(others, said):
     assert summary.exit_code == 10 and said in faults(summary)
 
 
+def test_shards_that_only_listed_their_tests_are_no_evidence():
+    summary = merged(*(Run().step(gated=False, settings={"shard": (k, 2)}) for k in (1, 2)))
+    assert summary.exit_code == 10 and "no shard ran any test" in faults(summary)
+
+
 def test_a_huge_count_names_only_the_first_missing_shards():
     assert "and 999,999,989 more of 1000000000 are missing" in faults(merged(shard(1, count=10**9)))
 

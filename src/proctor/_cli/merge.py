@@ -1,6 +1,7 @@
 """`proctor merge`: join the shards of one run."""
 
 import contextlib
+import gc
 import os
 import sys
 from pathlib import Path
@@ -30,6 +31,7 @@ def command(files: tuple[str, ...], json_path: Path | None, junit_path: Path | N
 
     The status is 10 unless every selected test ran once, on one commit, and the whole meets the gates.
     """
+    gc.disable()  # all that is read lives to the end, and looking for cycles in it takes longer the more there is
     json_paths, junit_paths = ([path] if path else [] for path in (json_path, junit_path))
     _clear(json_paths + junit_paths, files)
     try:

@@ -91,9 +91,7 @@ class _Suite:
             "time": f"{step.duration:.3f}",
         }
         with contextlib.suppress(OverflowError, OSError, ValueError):
-            # The first suite starts with the run, so that a reader of both files can tell that they are of one run.
-            later = step.start if summary.steps and step is not summary.steps[0] else 0.0
-            attributes["timestamp"] = datetime.fromtimestamp(summary.started + later).astimezone().isoformat()
+            attributes["timestamp"] = datetime.fromtimestamp(summary.started + step.start).astimezone().isoformat()
         attributes["hostname"] = summary.machine.host
         yield opening("testsuite", attributes) + cases.properties(step.junit.properties)
         for module, of_module in zip(step.modules, self._modules, strict=True):

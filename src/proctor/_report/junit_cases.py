@@ -78,7 +78,8 @@ def case_of_test(step: Step, test: TestResult, outcome: Outcome | None, incident
     for other in test.attempts:
         if other is not attempt and other.verdict in BAD:
             content += _other_attempt(other, "rerun" if test.verdict in BAD else "flaky", options)
-    if options.log_passing_tests or test.verdict in BAD or test.verdict == "skipped":
+    setup_error = (test.verdict, attempt.phase) == ("failed", "setup")  # pytest goes by its teardown, which passed
+    if options.log_passing_tests or (test.verdict in BAD and not setup_error) or test.verdict == "skipped":
         content += _captured(attempt, options)
     return element("testcase", attributes, content)
 

@@ -59,8 +59,8 @@ def merge(files: Sequence[Given]) -> Summary:
     incidents = [*faults, *(each for part in joined for each in part.incidents), *incidents]
     tests = [test for part in joined for test in part.tests]
     statuses += (part.step.exit_code for part in joined)
-    if not any(part.step.state == "ran" for part in joined):
-        statuses.append(verdicts.NO_EVIDENCE)
+    if not incidents and not any(statuses) and not any(step.state == "ran" and step.gated for step, _, _ in joined):
+        incidents.append(_fault("no shard ran any test"))
     if any(test.verdict in BAD for test in tests):
         statuses.append(verdicts.RED)
     first = shards[0].summary

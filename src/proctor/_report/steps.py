@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from proctor._model import store, verdicts
 from proctor._model.summary import BAD, RAN, Step, Summary, TestResult
-from proctor._model.text import show_duration
+from proctor._model.text import plural, show_duration
 from proctor._report.harmless import first_line, one_line
 from proctor._report.parts import Part, deciding_attempt, place
 from proctor._report.sheet import Sheet
@@ -30,8 +30,8 @@ def step_account(part: Part) -> str:
     facts = tally(verdicts.count(tests)) if step.runner != "exec" else []
     if step.runner == "exec":
         facts += (first_line(deciding_attempt(test).message, 80) for test in tests if test.verdict in BAD)
-    facts += [first_line(each.detail, 80) for each in incidents if verdicts.incident_status(each)][:1]
-    return ", ".join(dict.fromkeys(filter(None, facts)))
+    besides = [first_line(each.detail, 80) for each in incidents if verdicts.incident_status(each)][:1]
+    return "; ".join(dict.fromkeys(filter(None, [", ".join(facts), *besides])))
 
 
 def show_steps(sheet: Sheet, summary: Summary, parts: Sequence[Part]) -> None:
@@ -81,6 +81,11 @@ def show_rates(sheet: Sheet, summary: Summary) -> None:
         if (bad := [each for each in tests if each.verdict in BAD or each.flaky])
     ]
     if not failing:
+        if rounds := max((len({test.round for test in tests}) for tests in rounds_of.values()), default=0):
+            most = _percent(interval(0, rounds)[1])
+            sheet.text(
+                f"No test failed in {plural(rounds, 'round')}; a failure rate of up to {most} is still possible."
+            )
         return
     failing.sort(key=lambda pair: -len(pair[0]) / len(pair[1]))
     rows = []

@@ -67,6 +67,8 @@ def verdict_line(summary: Summary) -> Line:
     shards = {step.shard.index: step.shard.count for step in summary.steps if step.shard}
     rounds = max((step.round for step in summary.steps), default=1)
     asides = [f"shard {index}/{count}" for index, count in shards.items()]
+    if summary.command == "merge":
+        asides.append("merged")
     if rounds > 1:
         asides.append(f"{rounds:,} rounds")
     if summary.exit_code:
