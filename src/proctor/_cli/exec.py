@@ -1,8 +1,9 @@
 """`proctor exec`."""
 
-from proctor._cli.running import carry_out, reports_even_on_error, single_agenda
+from proctor._cli.running import reports_even_on_error, single_agenda
 from proctor._model.errors import UsageError
 from proctor._settings.command_line import asks_for_help, split_options
+from proctor._steps.conduct import conduct
 
 _USAGE = "proctor exec [OPTIONS] -- COMMAND..."
 _ABOUT = "Supervise any command, as one test. Its own non-zero status is passed on; a crash or a timeout gives 1."
@@ -18,4 +19,4 @@ def main(args: list[str]) -> int:
         given, command = split_options(args, "exec")
         if not (command and command[0]) and not given.get("like"):  # --like has more to say about it
             raise UsageError(f"no command was given: {_USAGE}")
-        return carry_out(single_agenda("exec", "exec", given, command))
+        return conduct(single_agenda("exec", "exec", given, command))

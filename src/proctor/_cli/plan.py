@@ -6,7 +6,7 @@ import shlex
 import sys
 from dataclasses import dataclass, field
 
-from proctor._cli.running import carry_out, reports_even_on_error
+from proctor._cli.running import reports_even_on_error
 from proctor._model.errors import UsageError
 from proctor._model.store import load_run
 from proctor._report.console import Terminal
@@ -16,6 +16,7 @@ from proctor._settings.options import Layer
 from proctor._settings.plans import Plan
 from proctor._settings.resolve import for_a_command, resolve
 from proctor._steps.agenda import Agenda
+from proctor._steps.conduct import conduct
 from proctor._steps.planning import choose_plan, plan_agenda
 from proctor._steps.preflight import check_agenda
 
@@ -47,7 +48,7 @@ def main(args: list[str]) -> int:
         Terminal(sys.stdout).print("\n".join(_listing(agenda)))
         return 0
     with reports_even_on_error("plan", args, "unittest") as known_layers:
-        return carry_out(_agenda(args, known_layers))
+        return conduct(_agenda(args, known_layers))
 
 
 def _agenda(args: list[str], known_layers: list[Layer]) -> Agenda:

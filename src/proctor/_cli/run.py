@@ -1,8 +1,9 @@
 """`proctor run`."""
 
-from proctor._cli.running import carry_out, reports_even_on_error, single_agenda
+from proctor._cli.running import reports_even_on_error, single_agenda
 from proctor._settings.command_line import HELP, split_options
 from proctor._settings.options import Layer
+from proctor._steps.conduct import conduct
 
 # With these pytest runs no test on purpose, so there is nothing to require, wipe or repeat.
 _RUNS_NO_TEST = frozenset(
@@ -18,7 +19,7 @@ def main(args: list[str]) -> int:
             _print_help()
         if _RUNS_NO_TEST.intersection(rest):
             given |= _JUST_ONCE
-        return carry_out(single_agenda("run", "pytest", given, rest))
+        return conduct(single_agenda("run", "pytest", given, rest))
 
 
 def _print_help() -> None:

@@ -15,8 +15,6 @@ from proctor._settings.file import load_settings_file, salvage_report_paths
 from proctor._settings.options import Layer
 from proctor._settings.resolve import for_a_command, merge, resolve
 from proctor._steps.agenda import Agenda, Task
-from proctor._steps.conduct import conduct
-from proctor._steps.preflight import check_agenda
 from proctor._steps.reports import ReportFile, report_files, write_refusal
 
 
@@ -32,11 +30,6 @@ def single_agenda(command: str, runner: Runner, given: Layer, args: list[str]) -
     if runner == "exec":
         job = dataclasses.replace(job, settings=for_a_command(job.settings, given))
     return Agenda(command, job.settings, [Task(job)], preamble=preamble)
-
-
-def carry_out(agenda: Agenda) -> int:
-    check_agenda(agenda)
-    return conduct(agenda)
 
 
 @contextlib.contextmanager

@@ -1,7 +1,8 @@
 """`proctor unittest`."""
 
-from proctor._cli.running import carry_out, reports_even_on_error, single_agenda
+from proctor._cli.running import reports_even_on_error, single_agenda
 from proctor._settings.command_line import HELP, split_options
+from proctor._steps.conduct import conduct
 
 _ABOUT = (
     "Supervise the standard library's runner. Names and unittest's own options (-v, -q, -k, -f, -b, --locals) are as "
@@ -17,4 +18,4 @@ def main(args: list[str]) -> int:
 
             print(help_text("proctor unittest [OPTIONS] [NAME...]", _ABOUT))
             return 0
-        return carry_out(single_agenda("unittest", "unittest", given, rest))
+        return conduct(single_agenda("unittest", "unittest", given, rest))

@@ -1,6 +1,7 @@
 """Decides, from the requirements, whether a run or one of its steps may start."""
 
 import dataclasses
+import os
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -9,6 +10,7 @@ from proctor._engine.engine import Engine
 from proctor._engine.job import Job
 from proctor._engine.run import Run
 from proctor._model import events
+from proctor._model.secrets import Masker
 from proctor._model.summary import Incident
 from proctor._model.text import plural
 from proctor._report.console import Terminal
@@ -73,7 +75,7 @@ class Admission:
         return f"{plural(unmet, 'requirement was', 'requirements were')} not met" if unmet else ""
 
     def _examine(self, condition: Condition, job: Job) -> "Finding | None":
-        from proctor._steps.imports import probe_import
+        from proctor._steps.imports import Imported, probe_import
         from proctor._steps.requirements import judge_import, judge_machine
 
         if condition.kind != "import":
@@ -82,15 +84,19 @@ class Admission:
             return None
         limit = time_left(self._agenda.settings.deadline, self._run.elapsed())
         imported = probe_import(self._engine, condition.name, job, limit)
-        return None if imported is None else judge_import(condition, imported)
+        if imported is None and (self._engine.interrupted or self._run.expired):
+            return None
+        return judge_import(condition, imported or Imported(error="the deadline came first"))
 
     def _record(self, finding: "Finding", job: Job) -> None:
-        text = f"step {job.name} {finding}" if job.name else str(finding)
+        mask = Masker({**os.environ, **job.settings.env})  # an import's error may quote the environment
+        text = mask(f"step {job.name} {finding}" if job.name else str(finding))
         self._terminal.print(f"proctor: {text}", "" if finding.met else "red")
         if finding.met:
             if finding.condition.kind == "import":
                 self._run.record(events.Noted(text))
             return
-        incident = finding.incident or Incident(kind="gate", phase="startup", detail=str(finding))
+        incident = finding.incident or Incident(kind="gate", phase="startup", detail=mask(str(finding)))
+        incident = replace(incident, report=mask(incident.report))
         placed = replace(incident, phase="startup", subject=job.name, step=job.name, round=job.round, worker=None)
         self._run.record(events.Happened(replace(placed, at=self._run.elapsed(), fatal=finding.incident is not None)))

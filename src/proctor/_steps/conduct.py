@@ -18,15 +18,17 @@ from proctor._model.text import clean
 from proctor._report.console import Terminal
 from proctor._steps.agenda import Agenda
 from proctor._steps.driver import Driver
+from proctor._steps.preflight import check_agenda
 from proctor._steps.reports import ReportFile, clear_reports, reports_of, write_files
 
 
 def conduct(agenda: Agenda) -> int:
-    """Run a checked agenda, and return the exit status."""
+    """Return the exit status. Raises UsageError if the run cannot start."""
     # These two are used in pipes, or like unittest itself keep stdout for the tests.
     terminal = Terminal(sys.stderr if agenda.command in ("exec", "unittest") else sys.stdout)
     files = reports_of(agenda)
-    with _inputs_set_aside(agenda, files) as agenda, Engine() as engine:
+    with Engine() as engine, _inputs_set_aside(agenda, files) as agenda:
+        check_agenda(agenda)
         clear_reports(files)
         for line in agenda.preamble:
             terminal.print(f"proctor: {line}")

@@ -10,11 +10,11 @@ from msgspec.structs import replace
 
 from proctor._engine.engine import Engine
 from proctor._engine.job import Console, Job
+from proctor._engine.stage import blank_step
 from proctor._model import events, verdicts
 from proctor._model.errors import UsageError
-from proctor._model.secrets import masked
-from proctor._model.summary import Incident, Step, Summary
-from proctor._model.text import clean, signal_name
+from proctor._model.summary import Incident, Summary
+from proctor._model.text import clean
 from proctor._report.console import Terminal
 from proctor._steps.admission import Admission, gpus_for_header
 from proctor._steps.agenda import Agenda, Rounds, Task
@@ -52,11 +52,7 @@ class Driver:
             self._run_rounds()
             self._recheck()
         except UsageError as error:
-            self._terminal.print(f"proctor: error: {error}", "red")
             self._record_error(self._agenda.tasks[0].job, error, own_step=False)
-        if self._engine.interrupted and not any(each.kind == "interrupted" for each in self._run.ledger.incidents):
-            detail = f"proctor was told to stop by {signal_name(self._engine.interrupted)}"
-            self._run.record(events.Happened(Incident(kind="interrupted", phase="run", detail=detail, at=self._now())))
         return self._run.finish()
 
     def _run_rounds(self) -> None:
@@ -119,7 +115,6 @@ class Driver:
             with self._watching_artifacts(task), self._terminal.section(title or None):
                 self._run.execute(job)
         except UsageError as error:
-            self._terminal.print(f"proctor: error: {error}", "red")
             self._record_error(job, error, own_step=True)
             return verdicts.USAGE_ERROR
         status = self._run.ledger.latest_step().exit_code
@@ -158,12 +153,7 @@ class Driver:
         if not own_step:
             job = dataclasses.replace(job, round=steps[-1].round + 1 if steps else 1)
         if not steps or (steps[-1].name, steps[-1].round) != (job.name, job.round):
-            settings = replace(job.settings, env=masked(job.settings.env))
-            step = Step(name=job.name, round=job.round, runner=job.runner, settings=settings, start=self._now())
-            self._run.record(events.StepStarted(replace(step, args=[clean(each) for each in job.args])))
+            self._run.record(events.StepStarted(blank_step(job, self._run.elapsed())))
         self._run.record(events.StepEnded(replace(steps[-1], runner_status=verdicts.USAGE_ERROR, gated=False)))
         incident = Incident(kind="error", phase="startup", subject=job.name, detail=clean(str(error)), fatal=True)
-        self._run.record(events.Happened(replace(incident, step=job.name, round=job.round, at=self._now())))
-
-    def _now(self) -> float:
-        return self._run.elapsed()
+        self._run.record(events.Happened(replace(incident, step=job.name, round=job.round, at=self._run.elapsed())))
