@@ -17,6 +17,7 @@ VERSION = 1
 BLOCK = 256
 
 _APPLICATION = int.from_bytes(b"prct", "big")
+_CACHE_KIB = 6000
 _PATIENCE = 600.0  # seconds to wait for another process, which may be adding a large archive
 
 _SCHEMA = """
@@ -67,6 +68,7 @@ def opened(patience: float = _PATIENCE) -> Iterator[sqlite3.Connection]:
         with contextlib.closing(sqlite3.connect(path, timeout=patience, isolation_level=None)) as db:
             with transaction(db, "DEFERRED"):
                 empty = _is_empty(db, path)
+            db.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
             if empty:
                 with transaction(db):
                     if _is_empty(db, path):

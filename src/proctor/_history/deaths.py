@@ -1,6 +1,5 @@
 """Finds bursts in imported files, where only a failure's message tells that a process died of a signal."""
 
-import functools
 import re
 from datetime import datetime
 
@@ -9,7 +8,7 @@ from proctor._model.summary import Incident
 from proctor._model.text import signal_name
 
 _LONGEST = 2000
-_HINT = re.compile(r"sig|fault|abort|bus error|illegal|killed|crashed|exit|returncode")
+_HINTS = ("SIG", "ignal", "egmentation", "egfault", "borted", "us error", "llegal", "crashed", "xit", "returncode")
 _NAMED = re.compile(
     r"\b(SIG(?:SEGV|ABRT|BUS|ILL|FPE|KILL|TRAP|SYS))\b"
     r"|(?:died (?:with|of)|(?:killed|terminated) (?:by|with)|signal:?) (?:signal |<Signals\.)?(SIG[A-Z0-9]+)\b"
@@ -32,13 +31,21 @@ _PHRASES = {
 _MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(?:[.,](\d+))?(Z|[+-]\d\d:?\d\d)?")
 
 
-@functools.lru_cache(maxsize=256)
+def count_deaths(messages: list[str]) -> int:
+    """One look at them all is enough for most files."""
+    return sum(signal_in(each) is not None for each in messages) if _has_a_hint("\n".join(messages)) else 0
+
+
+def _has_a_hint(text: str) -> bool:
+    return any(map(text.__contains__, _HINTS))
+
+
 def signal_in(message: str) -> str | None:
     """The signal that a failure's message blames, if any."""
     text = message[:_LONGEST]
-    lower = text.lower()
-    if not _HINT.search(lower):
+    if not _has_a_hint(text):
         return None
+    lower = text.lower()
     if found := _NAMED.search(text):
         return found[1] or found[2]
     if found := _NUMBERED.search(lower):
@@ -65,12 +72,13 @@ class Timeline:
         self._deaths: list[Death] = []
         self._stretches: dict[tuple[str, bool], list[Stretch]] = {}
 
-    def ran(self, module: str, start: float, end: float, bad: bool) -> None:
-        stretches = self._stretches.setdefault((module, bad), [])
-        if stretches and stretches[-1].start <= start <= stretches[-1].end + WINDOW / 2:
-            stretches[-1] = stretches[-1]._replace(end=max(end, stretches[-1].end))
+    def ran(self, stretch: Stretch) -> None:
+        """Stretches that follow closely are joined, so that there are far fewer than tests."""
+        alike = self._stretches.setdefault((stretch.module, stretch.bad), [])
+        if alike and alike[-1].start <= stretch.start <= alike[-1].end + WINDOW / 2:
+            alike[-1] = alike[-1]._replace(end=max(stretch.end, alike[-1].end))
         else:
-            stretches.append(Stretch(start, end, module, bad))
+            alike.append(stretch)
 
     def died(self, death: Death) -> None:
         self._deaths.append(death)

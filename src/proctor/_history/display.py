@@ -130,8 +130,10 @@ def _in_full(test: TestHistory) -> Iterator[Line]:
 
     strip = test.strip[-_STRIP_WIDTH:]
     yield "", ""
-    yield "dim", f"  {_when(strip[0].time)} to {_when(strip[-1].time)} (. passed, F failed, R retried, s skipped)"
-    yield "", f"  {'...earlier ' * (test.runs > len(strip))}{''.join(_MARKS[mark.outcome] for mark in strip)}"
+    which = f"the latest {len(strip)} runs, " if test.runs > len(strip) else ""
+    span = f"{_when(strip[0].time)} to {_when(strip[-1].time)}"
+    yield "dim", f"  {which}{span} (. passed, F failed, R passed on a retry, s skipped)"
+    yield "", f"  {''.join(_MARKS[mark.outcome] for mark in strip)}"
 
     if test.ran:
         yield "", ""

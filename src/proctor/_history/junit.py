@@ -5,7 +5,7 @@ from collections.abc import Generator
 from typing import IO
 from xml.parsers import expat
 
-from proctor._history.deaths import Timeline, moment, signal_in
+from proctor._history.deaths import Timeline, count_deaths, moment, signal_in
 from proctor._history.encoding import as_text, marked_encoding
 from proctor._history.identity import module_of_classname, without_group
 from proctor._history.results import (
@@ -21,9 +21,10 @@ from proctor._history.results import (
     is_plausible,
     origin_of,
 )
-from proctor._model.bursts import FEWEST_DEATHS, Death
+from proctor._model.bursts import FEWEST_DEATHS, Death, Stretch
 
 _CHUNK = 1 << 18
+_BATCH, _BATCH_BYTES = 30_000, 8 << 20
 _LONGEST_TAG = 16 << 20  # expat scans an unfinished tag again for each chunk
 _DEEPEST = 200
 _ENOUGH_TEXT = 2000
@@ -104,7 +105,7 @@ class _Reader:
         self._parser.EndElementHandler = self._end
 
     def read(self, file: IO[bytes]) -> None:
-        fed = 0
+        fed = flushed = 0
         chunks = _chunks(file)
         try:
             for chunk in chunks:
@@ -113,7 +114,9 @@ class _Reader:
                 self._parser.Parse(chunk)
                 if fed - self._parser.CurrentByteIndex > _LONGEST_TAG:
                     raise Refused(f"one of its tags is longer than {_LONGEST_TAG >> 20} MiB")
-                self._flush()
+                if len(self._results) >= _BATCH or fed - flushed > _BATCH_BYTES:
+                    self._flush()
+                    flushed = fed
             self._parser.Parse(b"", True)
         except expat.ExpatError as error:
             raise (Refused if self._part else Foreign)(f"torn, or not well-formed XML ({error})") from None
@@ -123,6 +126,8 @@ class _Reader:
 
     def _flush(self) -> None:
         if self._results:
+            if self.deaths < FEWEST_DEATHS:
+                self.deaths += count_deaths([each[2] for each in self._results if each[2] and each[1] != SKIPPED])
             self._sink(self._results, {})
             self._results = []
 
@@ -190,7 +195,6 @@ class _Reader:
             self._outcome, self._message = 0, ""
             if outcome == _NOT_RUN:
                 return
-            self.deaths += outcome != SKIPPED and signal_in(message[:_ENOUGH_TEXT]) is not None
         else:
             outcome = _OUTCOME_OF_STATUS.get(case["status"], PASSED) if "status" in case else PASSED
         name, owner = case.get("name"), case.get("classname")
@@ -232,7 +236,7 @@ class _TimedReader(_Reader):
         for key, outcome, message, _ in self._results[before:]:
             module = case.get("file") or module_of_classname(key.rpartition(f"::{case.get('name')}")[0] or key)
             if outcome != SKIPPED:
-                self.timeline.ran(module, start, end, outcome != PASSED)
+                self.timeline.ran(Stretch(start, end, module, outcome != PASSED))
                 if signal := signal_in(message[:_ENOUGH_TEXT]):
                     self.timeline.died(Death(end, module, key, signal, message[:_ENOUGH_TEXT]))
 

@@ -1,7 +1,8 @@
 """The grammar of single lines in pytest's terminal output, as a CI system keeps it."""
 
+import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import IO, NamedTuple
 
 from proctor._history.results import FAILED, PASSED, RETRIED, SKIPPED
@@ -15,9 +16,11 @@ _OUTCOMES = {
     "RERUN": RETRIED,
 }
 _WORD = rf"(?P<word>{'|'.join(_OUTCOMES)})"
-_SUBTEST = r"(?:(?<=SUBFAILED) ?(?:\[.*?\] ?)?(?:\(.*?\))?)?"
+_SUBTEST = r"(?:\[.{0,300}?\] ?)?(?:\(.{0,300}?\))?"  # [message] (name=value)
+# pytest describes a subtest after the word, and the older plugin before it.
+_WORD_OF_ANY = rf"(?:{_SUBTEST} (?=SUBFAIL))?{_WORD}(?:(?<=SUBFAILED) ?{_SUBTEST})?"
 _PROGRESS = r"(?:\[ *\d+(?:%|/ *\d+)\]|\d+(?:\.\d+)?(?:[um]?s|[mh] \d+[sm]))"
-_PATH = r"(?:[A-Za-z]:)?[^\s:'\"=]+(?: [^\s:'\"=]+){0,3}?\.\w+"
+_PATH = r"(?![A-Z]+ |\[)(?:[A-Za-z]:)?[^\s:'\"=]+(?: [^\s:'\"=]+){0,3}?\.\w+"
 
 _COLOUR = re.compile(r"\x1b(?:\[[0-9;?]*[A-Za-z]|[\]_][^\x07\x1b]*(?:\x07|\x1b\\))")
 _PREFIX = re.compile(
@@ -28,11 +31,14 @@ _PREFIX = re.compile(
 )
 _ID = re.compile(rf"{_PATH}::[^\s\[]+")
 _CLOSER = re.compile(r"\](?:@\S+)?(?= |$)")
+_PARAMETERS = re.compile(r"\[.*\](?:@\S+)?")
+_MESSAGE = re.compile(r" - [^\[]")
+_BEFORE_OUTPUT = re.compile(rf"{_WORD}(?![ :_])")
 _MODULE = re.compile(r"\S+\.py(?= - |$)")
-_AFTER_ID = re.compile(rf"(?: <- \S+)? {_WORD}{_SUBTEST}(?: \((?P<reason>.*)\))?(?: +{_PROGRESS})?$")
+_AFTER_ID = re.compile(rf"(?: <- \S+)? {_WORD_OF_ANY}(?: \((?P<reason>.*)\))?(?: +{_PROGRESS})?$")
 _AT_THE_END = re.compile(rf"{_WORD}(?: \((?P<reason>.*)\))?(?: +{_PROGRESS})?$")
-_WORKER = re.compile(rf"\[gw\d+\](?: +{_PROGRESS})? +{_WORD}{_SUBTEST} (?P<rest>.+)")
-_LISTED = re.compile(rf"{_WORD}{_SUBTEST} (?P<rest>.+)")
+_WORKER = re.compile(rf"\[gw\d+\](?: +{_PROGRESS})? +{_WORD_OF_ANY} (?P<rest>.+)")
+_LISTED = re.compile(rf"{_WORD_OF_ANY} (?P<rest>.+)")
 _DOTS = re.compile(rf"(?:(?P<module>\S+\.py) )?(?P<marks>[.FEsxXRu,]+)(?: +{_PROGRESS})?$")
 _BANNER = re.compile(r"=+ (.+?) =+$")
 _HEADLINE = re.compile(r"_+ (?:ERROR at \w+ of |ERROR collecting )?(.*[^_ ].*?) _+$")
@@ -64,6 +70,10 @@ def lines(file: IO[str]) -> Iterator[Line]:
         yield Line(text.strip().removeprefix("##[group]"), stamp, end.endswith("\n"))
 
 
+def ends_in_an_id(text: str) -> bool:
+    return "::" in text.rpartition(" ")[2] and not text.endswith("]")
+
+
 def banner(text: str) -> str | None:
     return found[1] if (found := _BANNER.match(text)) else None
 
@@ -90,12 +100,10 @@ def dots(text: str) -> tuple[str | None, str] | None:
 def live_verdict(text: str) -> Verdict | None:
     """A line that `-v` prints as a test ends: `ID PASSED [ 5%]`, or under xdist `[gw0] [ 5%] PASSED ID`."""
     if found := _WORKER.match(text):
-        test, _ = _split_id(found["rest"])
+        test = _whole_id(found["rest"]) or _split_id(found["rest"])[0]
         return Verdict(test, _OUTCOMES[found["word"]]) if test else None
-    if "::" in text and (found := _AFTER_ID.search(text)):
-        test, rest = _split_id(text[: found.start()])
-        if test and not rest:
-            return _verdict(test, found)
+    if "::" in text and (found := _AFTER_ID.search(text)) and (test := _whole_id(text[: found.start()])):
+        return _verdict(test, found)
     return None
 
 
@@ -106,21 +114,29 @@ def started_test(text: str) -> str:
 
 
 def late_verdict(test: str, text: str) -> Verdict | None:
+    """Output that lacks its newline runs into the word; a word after a blank is the test's own."""
     found = _AT_THE_END.search(text)
-    # Output that lacks its newline runs into the word; a word after a blank is the test's own.
     if found and (found.start() == 0 or text[found.start() - 1] not in " _" or text.endswith("%]")):
         return _verdict(test, found)
     return None
 
 
-def listed_verdict(text: str) -> Verdict | None:
-    """A line of the short summary: `FAILED ID - message`."""
+def verdict_before_output(test: str, text: str) -> Verdict | None:
+    """With `-s`, what a teardown prints follows the word at once."""
+    found = _BEFORE_OUTPUT.match(text)
+    return Verdict(test, _OUTCOMES[found["word"]]) if found else None
+
+
+def listed_verdict(text: str, known: Container[str] = ()) -> Verdict | None:
+    """A line of the short summary: `FAILED ID - message`. `known` ids settle where an odd one ends."""
     if not (found := _LISTED.match(text)):
         return None
-    test, rest = _split_id(found["rest"])
+    outcome = _OUTCOMES[found["word"]]
+    test, rest = _split_id(found["rest"], known)
+    if found["word"] in ("PASSED", "RERUN") and not rest.startswith(" - "):
+        test = _whole_id(found["rest"]) or test
     if not test and found["word"] == "ERROR" and (module := _MODULE.match(found["rest"])):
         test, rest = module[0], found["rest"][module.end() :]
-    outcome = _OUTCOMES[found["word"]]
     return Verdict(test, outcome, "" if outcome == PASSED else rest.removeprefix(" - ")) if test else None
 
 
@@ -129,18 +145,30 @@ def _verdict(test: str, found: re.Match[str]) -> Verdict:
     return Verdict(test, outcome, found["reason"] or "" if outcome == SKIPPED else "")
 
 
-def _split_id(text: str) -> tuple[str, str]:
+def _whole_id(text: str) -> str:
+    """The text, if all of it can be one node id."""
+    if not (found := _ID.match(text[:1000])):
+        return ""
+    parameters = text[found.end() :]
+    return _with_slashes(text) if not parameters or _PARAMETERS.fullmatch(parameters) else ""
+
+
+def _split_id(text: str, known: Container[str] = ()) -> tuple[str, str]:
     """The node id that begins the text, and the rest. Parameters may hold blanks, dashes and brackets."""
     if not (found := _ID.match(text[:1000])):
         return "", text
+
+    def doubts(end: int) -> tuple[bool, ...]:
+        before_message = end == len(text) or _MESSAGE.match(text, end)
+        unclosed = text.count("[", 0, end) > text.count("]", 0, end)
+        return _with_slashes(text[:end]) not in known, not before_message, unclosed
+
     end = found.end()
     if text[end : end + 1] == "[":
-        ends = [closer.end() for closer in _CLOSER.finditer(text, end)]
-        if not ends:
-            return "", text
-        # Best is a bracket before a message or the line's end; and among those, one that closes all that are open.
-        end = min(
-            ends, key=lambda at: (text[at : at + 3] not in ("", " - "), text.count("[", 0, at) > text.count("]", 0, at))
-        )
-    path, colons, name = text[:end].partition("::")
-    return path.replace("\\", "/") + colons + name, text[end:]
+        end = min((closer.end() for closer in itertools.islice(_CLOSER.finditer(text, end), 50)), key=doubts, default=0)
+    return _with_slashes(text[:end]), text[end:]
+
+
+def _with_slashes(test: str) -> str:
+    path, colons, name = test.partition("::")
+    return path.replace("\\", "/") + colons + name

@@ -27,6 +27,7 @@ class Sheet:
         self._earlier = bytearray()  # by test number: the outcome in earlier parts
         self._latest = bytearray()  # in the latest part that had the test
         self._parts = array("I")
+        self._all_were_new = False
 
     def __call__(self, results: list[Result], ids: dict[str, str]) -> None:
         numbers = self._number([result[0] for result in results])
@@ -55,25 +56,32 @@ class Sheet:
             self._db.executemany("UPDATE tests SET id = ? WHERE key = ?", [(ids[key], key) for (key,) in keys])
 
     def _number(self, keys: list[str]) -> list[int]:
-        """Each key's number. Going through JSON makes one call into SQLite serve a whole batch."""
-        lookup = "SELECT json_group_array(t.number) FROM json_each(?) j LEFT JOIN tests t ON t.key = j.value"
-        numbers = msgspec.json.decode(self._db.execute(lookup, [as_json(keys)]).fetchone()[0])
-        (count,) = self._db.execute("SELECT tests FROM numbering").fetchone()
-        if None in numbers:
-            new: dict[str, int] = {}
-            numbers = [
-                new.setdefault(key, count + len(new)) if number is None else number
-                for key, number in zip(keys, numbers, strict=True)
-            ]
-            insert = "INSERT INTO tests SELECT value, ? + key, NULL FROM json_each(?)"
-            self._db.execute(insert, [count, as_json(list(new))])
-            count += len(new)
-            self._db.execute("UPDATE numbering SET tests = ?", [count])
-        room = bytes(count - len(self._latest))
+        """Each key's number. Through JSON one call serves a whole batch, and in order it visits each page once."""
+        wanted = sorted(dict.fromkeys(keys))
+        known = None
+        if self._all_were_new:  # so these likely are too, and looking for them first would double the work
+            known = self._insert(wanted)
+        if known is None:
+            lookup = "SELECT json_group_array(t.number) FROM json_each(?) j LEFT JOIN tests t ON t.key = j.value"
+            found = msgspec.json.decode(self._db.execute(lookup, [as_json(wanted)]).fetchone()[0])
+            known = dict(zip(wanted, found, strict=True))
+            new = [key for key in wanted if known[key] is None] if None in found else []
+            known |= self._insert(new) or {}
+            self._all_were_new = len(new) == len(wanted)
+        return list(map(known.__getitem__, keys))
+
+    def _insert(self, keys: list[str]) -> dict[str, int] | None:
+        """Give keys the next numbers, and make room for all. None if some of them had numbers already."""
+        (first,) = self._db.execute("SELECT tests FROM numbering").fetchone()
+        insert = "INSERT OR IGNORE INTO tests SELECT value, ? + key, NULL FROM json_each(?)"
+        inserted = self._db.execute(insert, [first, as_json(keys)]).rowcount
+        end = first + len(keys) if inserted else first
+        self._db.execute("UPDATE numbering SET tests = ?", [end])
+        room = bytes(end - len(self._latest))
         self._earlier += room
         self._latest += room
         self._parts.frombytes(room * self._parts.itemsize)
-        return list(numbers)
+        return dict(zip(keys, range(first, end), strict=True)) if inserted == len(keys) else None
 
     def finish(self, facts: Facts) -> int:
         """Write the outcomes beside any that the run has from other files. Returns the number of tests."""

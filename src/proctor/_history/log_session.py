@@ -1,0 +1,211 @@
+"""Follows one run of pytest through a log: verdicts as they come, then tracebacks, then the short summary."""
+
+import itertools
+import re
+from collections import defaultdict, deque
+from dataclasses import dataclass
+
+from proctor._history import log_lines as grammar
+from proctor._history.log_lines import Verdict
+from proctor._history.results import FAILED, PASSED, RETRIED, SKIPPED, mode
+from proctor._model.bursts import Stretch
+
+START = "test session starts"
+
+_LIST, _RERUNS = "short test summary info", "rerun test summary info"
+_FAILURE_SECTIONS = ("FAILURES", "ERRORS", _RERUNS)
+_OTHER_SECTIONS = ("PASSES", "XFAILURES", "XPASSES", "warnings summary")
+_PYTHON = re.compile(r"platform \S+ -- Python (\d+\.\d+)")
+_WORKERS = re.compile(r"created: \d+/(\d+) worker|(\d+) workers? \[|gw[1-9]\d* [I\[]|\[gw[1-9]")
+_LAST_WORDS = re.compile(r"Fatal Python error: .*|\+{3,} Timeout \+{3,}")  # faulthandler's, and pytest-timeout's
+_ONE_LINE_TRACEBACK = re.compile(r"\S+:\d+: (.+)")
+_ENOUGH_TEXT = 2000
+_ENOUGH_LINES = 20
+
+
+@dataclass
+class LoggedTest:
+    flags: int = 0  # of every line about it
+    message: str = ""
+    start: float | None = None
+    end: float | None = None  # of its first bad attempt, if it had one
+
+    @property
+    def outcome(self) -> int:
+        """A test that passed and then failed in its teardown has both lines; so has one that a subtest failed."""
+        if self.flags & FAILED or self.flags == RETRIED:
+            return FAILED
+        return self.flags & (PASSED | RETRIED) if self.flags & PASSED else SKIPPED
+
+
+class _Tracebacks:
+    """The errors in the sections of failures."""
+
+    def __init__(self) -> None:
+        self.one_liners: list[str] = []  # what --tb=line prints, in the order of the short summary
+        self._errors: dict[str, deque[list[str]]] = defaultdict(deque)  # by headline: each traceback's E lines
+        self._open: list[str] | None = None
+        self._in_error = False
+
+    def take(self, text: str) -> None:
+        if title := grammar.headline(text):
+            self._open = []
+            self._errors[title].append(self._open)
+        elif text.startswith("-") and " Captured " in text:
+            self._open = None
+        elif text.startswith("worker '") and (crashed := text.partition(" crashed while running ")[2]):
+            self._errors[grammar.headline_of(crashed[1:-1])].append([text])
+        elif self._open is not None and text.startswith("E "):
+            if not self._in_error:
+                self._open.clear()  # of chained exceptions, the last one failed the test
+            if len(self._open) < _ENOUGH_LINES:
+                self._open.append(text[1:].lstrip())
+        elif not self._errors and (found := _ONE_LINE_TRACEBACK.match(text)):
+            self.one_liners.append(found[1])
+        self._in_error = text == "E" or text.startswith("E ")
+
+    def error_of(self, test: str, beginning: str) -> str:
+        """Namesakes share a headline, so the beginning that the short summary gives picks among them."""
+        errors = self._errors.get(grammar.headline_of(test), deque())
+        for lines in errors:
+            if lines and beginning in (error := "\n".join(lines)[:_ENOUGH_TEXT]):
+                errors.remove(lines)
+                return error
+        return ""
+
+
+class Session:
+    def __init__(self, headed: bool) -> None:
+        self.headed = headed  # -q prints no heading
+        self.tests: dict[str, LoggedTest] = defaultdict(LoggedTest)
+        self.conditions = {"mode": mode(False)} if headed else {}
+        self.is_rerun = False  # of the last failures
+        self.stretches: list[Stretch] = []  # from lines of dots
+        self._section = ""
+        self._nested = 0  # sessions within captured output, as pytester's are
+        self._running = ""
+        self._likely: tuple[Verdict, float | None] | None = None  # the running test's verdict
+        self._module = ""
+        self._previous: float | None = None
+        self._marked: list[float | None] = []  # when each F among the dots was printed
+        self._failed: list[Verdict] = []  # the short summary's FAILED lines
+        self._listed: list[Verdict] = []  # its other lines
+        self._rerun: list[Verdict] = []
+        self._tracebacks = _Tracebacks()
+
+    @property
+    def in_output(self) -> bool:
+        return self._section not in ("", _LIST)
+
+    def take(self, text: str, time: float | None) -> bool:
+        """Returns whether the line ends the session."""
+        title = grammar.banner(text)
+        if title == START:
+            self._nested += 1
+        elif grammar.is_totals(title or text) and (title or not self.headed):
+            self._nested -= 1
+            return self._nested < 0
+        elif self._nested:
+            pass
+        elif title and title in (_LIST, *_FAILURE_SECTIONS, *_OTHER_SECTIONS):
+            self._section = title
+            if title == _LIST:
+                self._failed, self._listed = [], []  # an earlier list was some test's output
+        elif self._section == _LIST or (self._section == _RERUNS and text.startswith("RERUN ")):
+            self._take_listed(text)
+        elif self._section in _FAILURE_SECTIONS:
+            self._tracebacks.take(text)
+        elif not self._section:
+            self._take_live(text, time)
+            self._previous = time or self._previous
+        return False
+
+    def _take_live(self, text: str, time: float | None) -> None:
+        if workers := _WORKERS.match(text):
+            self.conditions["mode"] = mode((workers[1] or workers[2]) != "1")
+        if verdict := grammar.live_verdict(text):
+            self._settle()
+            self._note(verdict, time)
+        elif not self._running and grammar.listed_verdict(text):
+            self._take_listed(text)
+        elif test := grammar.started_test(text):
+            self._settle()
+            self._running = test
+            if test not in self.tests:
+                self.tests[test].start = time
+            self._take_output(text[len(test) :].lstrip(), time)
+        elif self._running:
+            self._take_output(text, time)
+        elif found := grammar.dots(text):
+            self._take_dots(*found, time)
+        elif python := _PYTHON.match(text):
+            self.conditions["python"] = python[1]
+        elif text.startswith("run-last-failure: rerun previous"):
+            self.is_rerun = True
+
+    def _take_output(self, text: str, time: float | None) -> None:
+        """The test's own output may look like a verdict, so the last one before the next test counts."""
+        if self.conditions.get("mode") == mode(True):
+            return  # xdist gives each verdict a line of its own, and this output is any worker's
+        verdict = grammar.late_verdict(self._running, text)
+        if not (verdict or self._likely):
+            verdict = grammar.verdict_before_output(self._running, text)
+            if found := _LAST_WORDS.search(text):
+                verdict = Verdict(self._running, FAILED, found[0].strip("+ "))
+        if verdict:
+            self._likely = verdict, time
+
+    def _settle(self) -> None:
+        if self._likely:
+            self._note(*self._likely)
+        self._running, self._likely = "", None
+
+    def _note(self, verdict: Verdict, time: float | None) -> None:
+        test = self.tests[verdict.test]
+        test.start = test.start or self._previous
+        if not test.flags & (FAILED | RETRIED):
+            test.end = time or test.end
+        test.flags |= verdict.outcome
+        test.message = test.message or verdict.message
+
+    def _take_dots(self, module: str | None, marks: str, time: float | None) -> None:
+        """A line of dots is stamped when it is full, so its tests are spread evenly since the line before."""
+        self._module = module or self._module
+        start = self._previous
+        if time is None or start is None:
+            self._marked += [None] * marks.count("F")
+            return
+        self._marked += (start + (time - start) * n / len(marks) for n, mark in enumerate(marks, 1) if mark == "F")
+        if self._module and marks.strip("s"):
+            self.stretches.append(Stretch(start, time, self._module, "F" in marks or "E" in marks))
+
+    def _take_listed(self, text: str) -> None:
+        if verdict := grammar.listed_verdict(text, self.tests):
+            of_its_kind = self._failed if text.startswith("FAILED") else self._listed
+            (self._rerun if verdict.outcome == RETRIED else of_its_kind).append(verdict)
+
+    def close(self, totals: str | None) -> None:
+        """Join the three accounts of each test."""
+        self._settle()
+        green = bool(totals) and not re.search("failed|error|crashed|time", totals or "")
+        for verdict in (*self._failed, *self._listed):
+            if not (green and verdict.outcome == FAILED):  # or else the line was some test's output
+                self._note(verdict, None)
+        for verdict in self._rerun:
+            if not self.tests[verdict.test].flags and (green or self._failed):
+                self.tests[verdict.test].flags = PASSED  # had it failed in the end, the list would say so
+            self._note(verdict, None)
+        failed = [self.tests[verdict.test] for verdict in self._failed]
+        if len(failed) == len(self._marked):
+            for test, time in zip(failed, self._marked, strict=True):
+                test.end = test.end or time
+        # The list cuts a message to the terminal's width.
+        one_liners, paired = deque(self._tracebacks.one_liners), len(failed) == len(self._tracebacks.one_liners)
+        for test in failed:
+            beginning = test.message.removesuffix("...")
+            fitting = (n for n, error in enumerate(itertools.islice(one_liners, 10)) if error.startswith(beginning))
+            if (beginning or paired) and (skipped := next(fitting, None)) is not None:
+                test.message = [one_liners.popleft() for _ in range(skipped + 1)][-1]
+        for name, test in self.tests.items():
+            if test.flags & (FAILED | RETRIED):
+                test.message = self._tracebacks.error_of(name, test.message.removesuffix("...")) or test.message

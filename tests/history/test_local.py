@@ -1,0 +1,114 @@
+"""Local runs join the history by themselves."""
+
+import os
+
+import pytest
+
+from proctor._history import local
+from proctor._model.summary import Attempt, Summary, TestResult
+
+MOODY = """
+    import os, pathlib
+
+    def test_b():
+        pathlib.Path("data/scratch.txt").write_text(str(os.getpid()))
+        assert "BAD" not in os.environ and pathlib.Path("data/answer.txt").read_text() == "42"
+"""
+BAD = {"BAD": "1"}
+
+
+def git(project, *args):
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]
+    return project.command("git", *identity, *args).expect(0).output.strip()
+
+
+@pytest.fixture(params=["git", "no git"])
+def checkout(request, project):
+    project.write({"test_a.py": MOODY, "data/answer.txt": "42"})
+    if request.param == "git":
+        git(project, "init", "-q", "-b", "main")
+        git(project, "add", ".")
+        git(project, "commit", "-qm", "start")
+    return project
+
+
+def test_a_pass_and_a_failure_in_an_unchanged_checkout_is_flaky_and_a_failing_run_says_so(checkout, history):
+    checkout.write({"test_a.py": MOODY + "    # an edit that is not committed\n"})
+    assert "flaky" not in checkout.proctor("run", env=BAD).expect(1).output
+    checkout.command("sh", "-c", "proctor run --json out.json > out.txt").expect(0)
+    assert "known to be flaky" in checkout.proctor("run", env=BAD).expect(1).output
+    assert history.counts() == {"test_b": (3, 2, 0, True)}
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        {"test_a.py": "def test_b(): assert 0"},
+        {"data/answer.txt": "41"},
+        {"conftest.py": "import os; os.environ['BAD'] = '1'"},
+    ],
+)
+def test_a_test_that_an_edit_broke_is_not_flaky(checkout, history, edit):
+    checkout.proctor("run").expect(0)
+    assert "flaky" not in checkout.write(edit).proctor("run").expect(1).output
+    assert history.counts() == {"test_b": (2, 1, 0, False)}
+
+
+def test_a_fix_made_while_the_failing_run_went_on_is_no_flake(project, history):
+    project.write({"test_a.py": "def test_b():\n    open(__file__, 'w').write('def test_b(): pass')\n    assert 0"})
+    project.proctor("run").expect(1)
+    project.proctor("run").expect(0)
+    assert history.counts() == {"test_b": (2, 1, 0, False)}
+
+
+@pytest.mark.parametrize("checkout", ["git"], indirect=True)
+def test_a_clean_checkout_is_its_commit(checkout, history):
+    history.add(history.junit(test_b="fail"), "--commit", git(checkout, "rev-parse", "HEAD"))
+    checkout.proctor("run").expect(0)
+    (test,) = history.view()["tests"]
+    assert (test["id"], test["flaky"], test["by"]["branch"]["main"]["runs"]) == ("test_a.py::test_b", True, 1)
+
+
+@pytest.mark.parametrize("files", [["s.json", "j.xml"], ["j.xml", "s.json"]])
+@pytest.mark.parametrize("elsewhere", [False, True])
+def test_a_run_counts_once_however_it_arrives(project, history, files, elsewhere):
+    project.write({"test_a.py": "def test_b(): pass"})
+    project.proctor("run", "--json=s.json", "--junitxml=j.xml").expect(0)
+    if elsewhere:
+        (project.path / ".proctor").rename(project.path / "moved")
+    history.add(*files, *files, "--label=os=linux")
+    (test,) = history.view()["tests"]
+    assert (test["id"], test["runs"], test["by"]["os"]["linux"]["runs"]) == ("test_a.py::test_b", 1, 1)
+
+
+def test_rounds_and_retries_are_one_run(project, history):
+    suite = """
+        import os, pytest
+
+        def calls(name):
+            with open(name, "a") as file:
+                file.write("x")
+                return file.tell()
+
+        def test_rounds(): assert calls("a") == 1
+        def test_retried(): calls("b") == 1 and os.abort()
+        def test_skipped(): pytest.skip()
+    """
+    project.write({"test_a.py": suite}).proctor("run", "--repeat=2", "--retries=1").expect(1)
+    assert history.counts() == {
+        "test_rounds": (1, 1, 0, True),
+        "test_retried": (1, 0, 0, True),
+        "test_skipped": (1, 0, 1, False),
+    }
+
+
+def test_the_queue_is_bounded_and_loses_no_run(project, history, monkeypatch):
+    monkeypatch.chdir(project.path)
+    os.mkdir(".proctor")
+    test = TestResult(id="test_a.py::test_b", verdict="passed", attempts=[Attempt(verdict="passed")])
+    for n in range(100):
+        local.record_run(Summary(exit_code=0, counts={}, tests=[test], id=f"{n:03}", started=2e9 + n))
+        assert len(os.listdir(f".proctor/{local.PENDING_FOLDER}")) < 40
+    project.write({f".proctor/{local.PENDING_FOLDER}/torn@.json": '{"schema":'})
+    assert history.counts() == {"test_b": (100, 0, 0, False)}
+    assert os.listdir(f".proctor/{local.PENDING_FOLDER}") == []
