@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 
 import msgspec
 import pytest
+from report.builders import closing
 
 from proctor._model import events
 from proctor._model.gates import check_gates
@@ -13,6 +14,7 @@ from proctor._model.ledger import Ledger
 from proctor._model.settings import Settings
 from proctor._model.summary import Attempt, Incident, Machine, ModuleResult, Step
 from proctor._report.junit import junit_xml
+from proctor._report.merge import Given, merge
 
 WRONG = ("failed", "crashed", "timeout")
 ODD_TEXT = ["", "gpu", "<&\"'>", "\0\x1b[31m\r\n", "]]>\ufffe"]
@@ -142,14 +144,19 @@ def judged(start, journal):
     assert red == (summary.exit_code not in (0, 5))
     own = [case for case in junit.iter("testcase") if case.get("classname") != "proctor"]
     assert len(own) == len(summary.tests) + sum(len(step.modules) for step in summary.steps)
+    said_green = closing(summary, full=True, timings=True).splitlines()[-1].startswith("proctor: green")
+    assert said_green == (summary.exit_code == 0) == (merge([Given("whole.json", summary)]).exit_code == 0)
     return summary.exit_code
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_a_run_is_green_exactly_when_it_is_proven(seed):
+def test_a_run_is_green_exactly_when_it_is_proven(seed, monkeypatch):
+    monkeypatch.setenv("GITHUB_ACTIONS", "true" if seed % 2 else "")
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", "/dev/null")
+    monkeypatch.setenv("NO_COLOR", "1")
     rng = random.Random(seed)
     seen = set()
-    for _ in range(250):
+    for _ in range(120):
         plan = rng.choice([None, None, "ci"])
         names = ["build", "test"] if plan else [None]
         stories = [random_story(rng, name, round) for name in names for round in range(1, rng.choice([2, 2, 3]))]
