@@ -40,6 +40,7 @@ def test_help_lists_every_option(project, command):
     output = project.proctor(command, "--help").expect(0).output
     assert all(f"  {option.spelling} " in output for option in OPTIONS)
     assert ("--last-failed" in output) == (command == "run")
+    assert not list(project.path.glob(".proctor/runs/*"))
 
 
 def test_the_manual_lists_every_option():

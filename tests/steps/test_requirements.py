@@ -123,3 +123,15 @@ def test_the_deadline_ends_an_import_too(project):
     project.write({"engine.py": "import time; time.sleep(60)"})
     result = project.run(*require("import:engine"), "--deadline", "1", "true", command="exec").expect(1)
     assert [incident["kind"] for incident in result.incidents()] == ["timeout"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "option", "status"),
+    [
+        ("pytest.ini", "[pytest]\naddopts = -q --junitxml=out.xml", "--require=env:ABSENT", 10),
+        ("pyproject.toml", '[tool.pytest.ini_options]\naddopts = ["--junit-xml", "out.xml"]', "--timeout=soon", 4),
+    ],
+)
+def test_pytests_own_junit_file_is_not_left_stale(project, name, text, option, status):
+    project.write({name: text, "out.xml": "<green/>"}).proctor("run", option).expect(status)
+    assert "<error" in project.read("out.xml") or "<failure" in project.read("out.xml")

@@ -1,15 +1,17 @@
 """`proctor run`."""
 
+import dataclasses
+
 from proctor._cli.running import reports_even_on_error, single_agenda
 from proctor._settings.command_line import HELP, split_options
-from proctor._settings.options import Layer
+from proctor._settings.options import RESET, Layer
 from proctor._steps.conduct import conduct
 
-# With these pytest runs no test on purpose, so there is nothing to require, wipe or repeat.
-_RUNS_NO_TEST = frozenset(
-    ["--collect-only", "--collectonly", "--co", "--fixtures", "--funcargs", "--fixtures-per-test", "--markers"]
-) | {"--setup-plan", "--cache-show", "--version", "-V", "-VV", *HELP}
-_JUST_ONCE: Layer = {"require": (None,), "wipe": (None,), "repeat": None, "until_fail": False}
+_QUESTIONS = {"--version", "-V", "-VV", *HELP}
+_LISTINGS = {"--collect-only", "--collectonly", "--co", "--setup-plan", "--markers", "--cache-show"}
+_LISTINGS |= {"--fixtures", "--funcargs", "--fixtures-per-test"}
+# Where pytest runs no test on purpose, there is nothing to require, wipe or repeat.
+_JUST_ONCE: Layer = {"require": (RESET,), "wipe": (RESET,), "repeat": None, "until_fail": False}
 
 
 def main(args: list[str]) -> int:
@@ -17,9 +19,11 @@ def main(args: list[str]) -> int:
         given, rest = split_options(args)
         if any(word in HELP for word in rest):
             _print_help()
-        if _RUNS_NO_TEST.intersection(rest):
-            given |= _JUST_ONCE
-        return conduct(single_agenda("run", "pytest", given, rest))
+        if _QUESTIONS.isdisjoint(rest):
+            given |= {} if _LISTINGS.isdisjoint(rest) else _JUST_ONCE
+            return conduct(single_agenda("run", "pytest", given, rest))
+        given = {"json": None, "junitxml": None} | given | _JUST_ONCE  # the last real run's reports stay
+        return conduct(dataclasses.replace(single_agenda("run", "pytest", given, rest), keep=False))
 
 
 def _print_help() -> None:

@@ -15,7 +15,7 @@ from proctor._settings.file import load_settings_file, salvage_report_paths
 from proctor._settings.options import Layer
 from proctor._settings.resolve import for_a_command, merge, resolve
 from proctor._steps.agenda import Agenda, Task
-from proctor._steps.reports import ReportFile, report_files, write_refusal
+from proctor._steps.reports import ReportFile, report_files, unwritten_junit, write_refusal
 
 
 def single_agenda(command: str, runner: Runner, given: Layer, args: list[str]) -> Agenda:
@@ -37,21 +37,28 @@ def reports_even_on_error(command: str, args: Sequence[str], runner: Runner) -> 
     """Whatever stops the run short, its reports are written, and red. A plan adds its own options to the list."""
     given = salvage_options(args, runner)  # now, since a plan changes the working directory
     layers: list[Layer] = []
+
+    def leave_reports(status: int, reason: str) -> None:
+        files = _known_reports([*layers, given])
+        if runner == "pytest":
+            files += unwritten_junit([word for word in args if word != "--"], {})
+        write_refusal(command, status, reason, files)
+
     try:
         yield layers
     except UsageError as error:
-        write_refusal(command, verdicts.USAGE_ERROR, str(error), _known_reports([*layers, given]))
+        leave_reports(verdicts.USAGE_ERROR, str(error))
         raise
     except KeyboardInterrupt:
-        write_refusal(command, verdicts.INTERRUPTED, "interrupted before the start", _known_reports([*layers, given]))
+        leave_reports(verdicts.INTERRUPTED, "interrupted before the start")
         raise
     except BrokenPipeError:
         raise
     except Exception as error:
-        detail = f"internal error: {error!r}"
-        write_refusal(command, verdicts.INTERNAL_ERROR, detail, _known_reports([*layers, given]))
         with contextlib.suppress(OSError, ValueError):
             traceback.print_exc()
+        with contextlib.suppress(Exception):  # the same fault may strike again
+            leave_reports(verdicts.INTERNAL_ERROR, f"internal error: {error!r}")
         raise SystemExit(verdicts.INTERNAL_ERROR) from None
 
 

@@ -70,7 +70,7 @@ def _find() -> Table | None:
 def _own_file(path: Path) -> Table | None:
     if not os.path.lexists(path):
         return None
-    table = Table(path, "", _parse(path, _read_text(path)))
+    table = Table(path, "", read_toml(path))
     if "tool" in table.content:
         raise table.error("[tool.proctor] is for pyproject.toml; here the keys stand at the top, without it")
     return table
@@ -83,6 +83,10 @@ def _tool_table(path: Path) -> Table | None:
     if not isinstance(tools, dict) or "proctor" not in tools:
         return None
     return Table(path, "tool", tools).inner("proctor", tools["proctor"])
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    return _parse(path, _read_text(path))
 
 
 def _read_text(path: Path) -> str:

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from proctor._model.errors import nearest
@@ -205,4 +206,4 @@ def module(value: object) -> str:
 
 def path(value: object, folder: str) -> str:
     """An absolute path. `..` stays, since what it means depends on the symlinks before it."""
-    return os.path.join(folder, os.path.expanduser(filled_text(value)))
+    return str(Path(folder, os.path.expanduser(filled_text(value))))

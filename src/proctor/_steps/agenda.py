@@ -43,6 +43,7 @@ class Agenda:
     tasks: list[Task]
     plan: str | None = None
     place: str = ""  # where the plan is written, for errors
+    keep: bool = True  # false where pytest is only asked for its help or version
     preamble: list[str] = field(default_factory=list)  # lines to print first
 
 

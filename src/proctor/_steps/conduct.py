@@ -16,16 +16,18 @@ from proctor._model import verdicts
 from proctor._model.summary import Incident, Summary
 from proctor._model.text import clean
 from proctor._report.console import Terminal
+from proctor._report.workflow import under_github
 from proctor._steps.agenda import Agenda
 from proctor._steps.driver import Driver
 from proctor._steps.preflight import check_agenda
-from proctor._steps.reports import ReportFile, clear_reports, reports_of, write_files
+from proctor._steps.reports import ReportFile, clear_reports, reports_of, unwritten_junit, write_files
 
 
 def conduct(agenda: Agenda) -> int:
     """Return the exit status. Raises UsageError if the run cannot start."""
-    # These two are used in pipes, or like unittest itself keep stdout for the tests.
-    terminal = Terminal(sys.stderr if agenda.command in ("exec", "unittest") else sys.stdout)
+    # exec and unittest keep stdout for the tests, except under GitHub, whose marks hold only within one stream.
+    aside = agenda.command in ("exec", "unittest") and not under_github()
+    terminal = Terminal(sys.stderr if aside else sys.stdout)
     files = reports_of(agenda)
     with Engine() as engine, _inputs_set_aside(agenda, files) as agenda:
         check_agenda(agenda)
@@ -35,8 +37,11 @@ def conduct(agenda: Agenda) -> int:
         with _console(agenda, terminal) as console:
             driver = Driver(engine, agenda, terminal, console)
             summary = driver.drive()
-        ours = {os.path.realpath(file.path) for file in files}
-        files += (ReportFile("junitxml", path) for path in driver.junit_paths if os.path.realpath(path) not in ours)
+        files += (ReportFile("junitxml", path) for path in driver.junit_paths)
+        if agenda.keep and not any(step.runner == "pytest" and step.python for step in summary.steps):
+            for task in agenda.tasks:
+                if task.job.runner == "pytest" and not task.skip_reason:
+                    files += unwritten_junit(task.job.args, task.job.settings.env)
         summary = _leave_reports(summary, files)
         _close(summary, agenda, terminal)
     return summary.exit_code
@@ -57,7 +62,8 @@ def _close(summary: Summary, agenda: Agenda, terminal: Terminal) -> None:
     from proctor._history.local import known_flaky, record_run
     from proctor._report.closing import print_closing
 
-    record_run(summary)
+    if agenda.keep:
+        record_run(summary)
     timings = any(task.job.settings.timings for task in agenda.tasks)
     print_closing(summary, terminal, timings=timings, remarks=known_flaky(summary))
 
@@ -78,7 +84,7 @@ class _Split(Silent):
 
 @contextlib.contextmanager
 def _console(agenda: Agenda, terminal: Terminal) -> Iterator[Console]:
-    if agenda.command != "exec" or terminal.github:  # GitHub's marks hold only within one stream
+    if agenda.command != "exec" or terminal.github:
         yield terminal
         return
     output = Terminal(sys.stdout)

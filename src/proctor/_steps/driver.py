@@ -38,6 +38,7 @@ class Driver:
             console=console,
             plan=agenda.plan,
             deadline=agenda.settings.deadline,
+            keep=agenda.keep,
             gpus=gpus or [],
         )
         self._admission = Admission(engine, self._run, agenda, terminal)
@@ -116,6 +117,8 @@ class Driver:
                 self._run.execute(job)
         except UsageError as error:
             self._record_error(job, error, own_step=True)
+            if job.name:  # the closing report may be hours away
+                self._terminal.print(f"proctor: step {job.name} cannot start: {error}", "red")
             return verdicts.USAGE_ERROR
         status = self._run.ledger.latest_step().exit_code
         # A command's own 2, 4 or 5 has none of pytest's meanings.

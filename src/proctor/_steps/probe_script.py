@@ -11,6 +11,7 @@ if __name__ == "__main__" and not getattr(sys.flags, "safe_path", False):
 import atexit
 import contextlib
 import fnmatch
+import glob
 import importlib
 import json
 import os
@@ -54,12 +55,8 @@ def start_pytest(args: list[str], import_and_answer: Any) -> None:
     class Probe:
         @pytest.hookimpl(hookwrapper=True, trylast=True)
         def pytest_load_initial_conftests(self, early_config: Any) -> Generator[None, Any, None]:
-            if (yield).excinfo:  # perhaps for want of this very package
-                import_and_answer()
-
-        @pytest.hookimpl(tryfirst=True)
-        def pytest_cmdline_main(self, config: Any) -> None:
-            add_test_folder(config)
+            yield  # a conftest may fail, perhaps for want of this very package
+            add_test_folder(early_config)
             import_and_answer()
 
     pytest.main([*args, "--capture=no"] if "--" not in args else args, plugins=[Probe()])
@@ -67,7 +64,7 @@ def start_pytest(args: list[str], import_and_answer: Any) -> None:
 
 def add_test_folder(config: Any) -> None:
     """Before pytest imports a test module, it puts the folder above that module's package on `sys.path`."""
-    mode = config.getoption("importmode")
+    mode = config.known_args_namespace.importmode
     if mode == "importlib" or (first := next(files_of_tests(config), None)) is None:
         return
     folder = first.parent
@@ -89,9 +86,12 @@ def files_of_tests(config: Any) -> Iterator[Path]:
                 elif not (entry.is_symlink() or matches(entry.name, "norecursedirs") or is_environment(entry)):
                     yield from walk(entry)
 
-    for argument in config.args:
-        path = Path(os.path.abspath(argument.partition("::")[0]))
-        yield from [path] if path.is_file() else walk(path)
+    named = [os.path.abspath(each.partition("::")[0]) for each in config.known_args_namespace.file_or_dir]
+    paths = [Path(each) for each in named if os.path.exists(each)]
+    if not paths and Path.cwd() == config.rootpath:
+        paths = [Path(found).absolute() for each in config.getini("testpaths") for found in sorted(glob.glob(each))]
+    for path in paths or [Path.cwd()]:
+        yield from [path] if path.suffix == ".py" else walk(path)
 
 
 def is_environment(folder: Path) -> bool:

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import time
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,6 +34,13 @@ def reports_of(agenda: Agenda) -> list[ReportFile]:
     for task in agenda.tasks:
         files += report_files(task.json, task.junitxml, task.job.name)
     return files
+
+
+def unwritten_junit(args: Sequence[str], env: Mapping[str, str]) -> list[ReportFile]:
+    """The file that pytest would have written had it started. An earlier run's must not be left there."""
+    from proctor._settings.addopts import pytests_junit_path
+
+    return report_files(None, pytests_junit_path(args, {**os.environ, **env}))
 
 
 def clear_reports(files: list[ReportFile]) -> None:
@@ -71,7 +79,7 @@ def write_files(summary: Summary, files: list[ReportFile]) -> list[str]:
     from proctor._report.files import write_reports
 
     problems = []
-    for file in dict.fromkeys(files):
+    for file in {os.path.abspath(each.path): each for each in reversed(files)}.values():  # the first to claim a path
         part = summary if file.step is None else _one_step(summary, file.step)
         try:
             write_reports(part, [file.path] * (file.option == "json"), [file.path] * (file.option == "junitxml"))
