@@ -36,6 +36,10 @@ class Feed:
             self._chosen = self._queue.popleft() if self._queue else None
         return self._hint if self._chosen is None else self._chosen
 
+    def must_wait(self) -> bool:
+        """Choose the next test, as `choose_next` does, and say whether it is held up by others."""
+        return self.choose_next() is not None and self._chosen is None
+
     def take(self) -> int | None:
         """The test to run now; None when the work is done."""
         if self._chosen is None:

@@ -6,7 +6,7 @@ import gc
 import types
 from collections.abc import Iterable
 
-_DEEPEST = 8
+_DEEPEST = 12  # a factory that fills an ExitStack has its pids eleven references down
 _MOST_OBJECTS = 50_000
 _WIDEST = 2_000  # a larger container is data, where any number may turn up
 _EVERYONES = ("_pytest", "pytest", "pluggy", "_proctor_agent", "unittest", "logging")  # these reach all there is

@@ -46,9 +46,13 @@ class Collection:
         self.indexes: dict[int, int] = {}  # by an item's identity
         self._by_name: dict[str, int] | None = None
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_configure(self, config: pytest.Config) -> None:
+        self._config = config
+
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection(self, session: pytest.Session) -> Generator[None, object, object]:
-        config = self._config = session.config
+        config = session.config
         if cache := getattr(config, "cache", None):
             self._failed_before = cache.get("cache/lastfailed", {})
         if (modules := self._watch.orders["modules"]) is not None:

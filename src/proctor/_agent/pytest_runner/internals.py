@@ -16,6 +16,7 @@ import _pytest.assertion
 import _pytest.config
 import _pytest.junitxml
 import _pytest.nodes
+import pluggy
 import pytest
 
 from ..relay import LiveView
@@ -30,6 +31,14 @@ def main(args: list[str], plugins: list[object], style: str) -> int:
     if inner is None:
         return pytest.main(args, plugins)
     return int(inner(args=args, plugins=plugins, prog="python -m pytest" if style == "module" else "pytest"))
+
+
+def excuse_missing_metadata() -> None:
+    """A vendor's runtime may bundle pluggy without its metadata, which pytest needs for nothing but its header."""
+    try:
+        str(pluggy.__version__)
+    except importlib.metadata.PackageNotFoundError:
+        vars(pluggy)["__version__"] = "unknown"
 
 
 def warm_up(plugins: list[str]) -> None:

@@ -1,0 +1,1 @@
+"""The agent for the standard library's own loader and runner."""
