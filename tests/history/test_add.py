@@ -6,6 +6,7 @@ import os
 import sqlite3
 import struct
 import zipfile
+from pathlib import Path
 
 import pytest
 from support import wait_for
@@ -135,3 +136,12 @@ def test_a_database_that_cannot_be_read_is_refused_untouched(history, damage, re
         assert reason in history.project.proctor("history", *command).expect(4).output
     history.project.proctor("exec", "--", "false").expect(1)
     assert history.database.read_bytes() == before
+
+
+def test_the_first_version_of_the_database_still_opens(history):
+    history.database.parent.mkdir()
+    with contextlib.closing(sqlite3.connect(history.database)) as db:
+        db.executescript(Path(__file__).with_name("version-1.sql").read_text())
+    history.add(history.junit(test_b="fail", test_d="pass"))
+    assert history.counts() == {"test_b": (2, 1, 0, True), "test_c": (1, 0, 1, False), "test_d": (1, 0, 0, False)}
+    assert history.tests()["test_b"]["by"] == {"os": {"linux": {"runs": 1, "failures": 0}}}

@@ -183,6 +183,14 @@ def test_a_torn_artifact_is_named_and_the_log_serves(github, sweep, history):
     assert history.counts() == {"test_b": (1, 0, 0, False)}
 
 
+def test_a_run_or_its_artifacts_may_vanish_during_the_sweep(github, sweep, history):
+    for _ in range(2):
+        github.job(github.run(), log("PASSED"))
+    github.interruptions = {"runs/1/artifacts": [(404, {}, {})], "runs/2/attempts/1/jobs": [(404, {}, {})]}
+    assert "1 expired log" in sweep()
+    assert history.counts() == {"test_b": (1, 0, 0, False)}
+
+
 def test_a_later_rerun_adds_only_the_new_attempt(github, sweep, history):
     github.job(run := github.run(), log("FAILED"))
     github.artifact(run, "junit", {"j.xml": junit("<failure/>")})

@@ -82,7 +82,7 @@ def test_nothing_is_confined_where_nothing_ran_elsewhere(history):
 def test_runs_that_are_too_few_to_show_the_flake(history):
     add_runs(history, "R...", "--label=event=push")
     add_runs(history, "..", "--label=event=schedule")
-    assert "2 clean runs of event=schedule" in remarks(history) and "it takes 11 " in remarks(history)
+    assert "2 runs with event=schedule are too few" in remarks(history) and "it takes 11 " in remarks(history)
     add_runs(history, "." * 9, "--label=event=schedule")
     assert "too few" not in remarks(history)
 
@@ -94,8 +94,8 @@ def test_runs_that_never_met_the_condition(history):
         history.project.write({f"{'push' if n < 4 else 'nightly'}/{n}.log": log})
     for event in ("push", "nightly"):
         history.add(event, f"--label=event={event}")
-    (said,) = [line for line in remarks(history).splitlines() if "runs of event=nightly" in line]
-    assert "never ran there with mode=parallel" in said and "too few" not in said
+    (said,) = [line for line in remarks(history).splitlines() if "runs with event=nightly" in line]
+    assert "never run with mode=parallel" in said and "too few" not in said
 
 
 def test_a_test_that_was_only_ever_skipped(history):

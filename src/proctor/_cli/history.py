@@ -29,12 +29,15 @@ _STDOUT = Path("/dev/stdout")
 _json_option = click.option("--json", "json_path", type=_FILE, help="Write the outcome to this file as JSON.")
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"]}, no_args_is_help=False)
-def command() -> None:
+@click.group(context_settings={"help_option_names": ["-h", "--help"]}, invoke_without_command=True)
+@click.pass_context
+def command(context: click.Context) -> None:
     """Collect past results, and show which tests are flaky. Local runs join the history by themselves."""
+    if context.invoked_subcommand is None:
+        raise UsageError("name what to do with the history: add, github or show")
 
 
-@command.command()
+@command.command(short_help="Add summaries, JUnit files and pytest logs.")
 @click.argument("files", metavar="FILE...", nargs=-1, required=True)
 @click.option("--commit", metavar="SHA", help="The commit that was tested. A summary knows its own.")
 @click.option("--attempt", metavar="N", type=click.IntRange(1, 10**9), default=1, help="Which attempt of a CI run.")
@@ -94,7 +97,7 @@ def github(repository: str, workflow: str | None, runs: int, api_url: str, json_
     return status
 
 
-@command.command()
+@command.command(short_help="Rank flaky tests, or show one test in full.")
 @click.argument("text", default="")
 @_json_option
 @click.option("--html", "html_path", type=_FILE, help="Write it as one page that opens offline.")

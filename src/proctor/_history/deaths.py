@@ -69,6 +69,7 @@ class Timeline:
     """When each module ran, and when processes died."""
 
     def __init__(self) -> None:
+        self.estimated = False  # some tests had no time of their own
         self._deaths: list[Death] = []
         self._stretches: dict[tuple[str, bool], list[Stretch]] = {}
 
@@ -85,4 +86,8 @@ class Timeline:
 
     def bursts(self) -> list[tuple[Incident, list[Death]]]:
         stretches = [stretch for each in self._stretches.values() for stretch in each]
-        return [(describe(burst, stretches), burst) for burst in clusters(self._deaths)]
+        found = [(describe(burst, stretches), burst) for burst in clusters(self._deaths)]
+        if self.estimated:
+            for incident, _ in found:
+                incident.report += "\nthe file does not stamp each test, so these times are estimates"
+        return found

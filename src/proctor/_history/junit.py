@@ -232,6 +232,7 @@ class _TimedReader(_Reader):
         start = moment(case.get("timestamp", "")) or (None if duration is None else self._clock)
         if start is None:
             return
+        self.timeline.estimated |= "timestamp" not in case
         self._clock = end = start + (duration or 0.0)
         for key, outcome, message, _ in self._results[before:]:
             module = case.get("file") or module_of_classname(key.rpartition(f"::{case.get('name')}")[0] or key)

@@ -8,6 +8,7 @@ from typing import IO, NamedTuple
 from proctor._history.results import FAILED, PASSED, RETRIED, SKIPPED
 
 _LONGEST_LINE = 20_000
+_LONGEST_ENDING = 2_000  # a verdict with its reason; searching further back could take quadratic time
 
 _OUTCOMES = {
     **dict.fromkeys(("PASSED", "XFAIL", "XPASS"), PASSED),
@@ -102,9 +103,8 @@ def live_verdict(text: str) -> Verdict | None:
     if found := _WORKER.match(text):
         test = _whole_id(found["rest"]) or _split_id(found["rest"])[0]
         return Verdict(test, _OUTCOMES[found["word"]]) if test else None
-    if "::" in text and (found := _AFTER_ID.search(text)) and (test := _whole_id(text[: found.start()])):
-        return _verdict(test, found)
-    return None
+    found = _AFTER_ID.search(text, len(text) - _LONGEST_ENDING) if "::" in text else None
+    return _verdict(test, found) if found and (test := _whole_id(text[: found.start()])) else None
 
 
 def started_test(text: str) -> str:
@@ -115,7 +115,7 @@ def started_test(text: str) -> str:
 
 def late_verdict(test: str, text: str) -> Verdict | None:
     """Output that lacks its newline runs into the word; a word after a blank is the test's own."""
-    found = _AT_THE_END.search(text)
+    found = _AT_THE_END.search(text, len(text) - _LONGEST_ENDING)
     if found and (found.start() == 0 or text[found.start() - 1] not in " _" or text.endswith("%]")):
         return _verdict(test, found)
     return None

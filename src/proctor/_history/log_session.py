@@ -81,6 +81,7 @@ class Session:
         self.conditions = {"mode": mode(False)} if headed else {}
         self.is_rerun = False  # of the last failures
         self.stretches: list[Stretch] = []  # from lines of dots
+        self.has_dots = False
         self._section = ""
         self._nested = 0  # sessions within captured output, as pytester's are
         self._running = ""
@@ -170,7 +171,7 @@ class Session:
 
     def _take_dots(self, module: str | None, marks: str, time: float | None) -> None:
         """A line of dots is stamped when it is full, so its tests are spread evenly since the line before."""
-        self._module = module or self._module
+        self._module, self.has_dots = module or self._module, True
         start = self._previous
         if time is None or start is None:
             self._marked += [None] * marks.count("F")

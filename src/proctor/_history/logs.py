@@ -57,6 +57,7 @@ class _Log:
         self._sink(results, {key_of(name): plain_id(name) for name in tests})
         for name, test in tests.items():
             self._place(name, test)
+        self.timeline.estimated |= session.has_dots
         for stretch in session.stretches:
             self.timeline.ran(stretch)
         for condition, value in session.conditions.items():

@@ -83,37 +83,31 @@ def _elsewhere(tally: Tally, traits: Traits, trait: Trait) -> Count:
 
 def _blind_sets(tally: Tally, traits: Traits) -> Iterator[str]:
     """Sets of runs that saw no failure, and could not have been expected to."""
-    needed = [
-        (name, value)
-        for name in sorted(traits, key=lambda name: name in _PLACES)
-        for value, count in traits[name].items()
-        if count.bad == tally.bad
-    ]
-    clean = [(name, value) for name in traits for value, count in traits[name].items() if count.ran and not count.bad]
-    clean.sort(key=lambda trait: (trait[0] in _PLACES, -traits[trait[0]][trait[1]].ran))
-    said = 0
-    for name, value in clean:
-        count = traits[name][value]
+    every = [(name, value, count) for name in traits for value, count in traits[name].items()]
+    needed = [(name, value) for name, value, count in every if count.bad == tally.bad and name not in _PLACES]
+    clean = [(name, value, count) for name, value, count in every if count.ran and not count.bad]
+    clean.sort(key=lambda each: (each[0] in _PLACES, -each[2].ran))
+    said: dict[tuple[int, ...], str] = {}  # by the set's members, since two labels may name one set
+    for name, value, count in clean:
         members = [setting.traits for setting, own in tally.by_setting if own.ran and setting.traits.get(name) == value]
-        lacking = [
-            trait
-            for trait in needed
-            if trait[0] != name and trait[0] not in _PLACES and all(_lacks(each, trait) for each in members)
-        ]
+        lacking = [trait for trait in needed if trait[0] != name and all(_lacks(each, trait) for each in members)]
+        subject = f"The {plural(count.ran, 'run')} with {_describe((name, value))}"
         rate = tally.bad / (tally.ran - count.ran)
-        reasons = []
+        sentences = []
         if lacking:
-            reasons.append(f"it never ran there with {' or '.join(map(_describe, lacking))}, as in every failure")
+            conditions = " or ".join(map(_describe, lacking))
+            sentences.append(f"{subject} could not have shown it: never run with {conditions}, as every failure was.")
         if _too_few(rate, count.ran):
-            reasons.append(
-                f"too few runs, since at its rate elsewhere ({show_rate(rate)}) "
-                f"it takes {math.ceil(math.log(ALPHA) / math.log1p(-rate)):,} to be 95% sure of a failure"
+            enough = math.ceil(math.log(ALPHA) / math.log1p(-rate))
+            sentences.append(
+                f"{'That is also' if lacking else subject + (' is' if count.ran == 1 else ' are')} too few to show it: "
+                f"at {show_rate(rate)}, its rate elsewhere, it takes {enough:,} to be 95% sure of a failure."
             )
-        if reasons and (said := said + 1) <= _MOST_SETS:
-            subject = f"The {plural(count.ran, 'clean run')} of {_describe((name, value))}"
-            yield f"{subject} could not have been counted on to show it: {'; and '.join(reasons)}."
-    if said > _MOST_SETS:
-        yield f"The same holds for {plural(said - _MOST_SETS, 'more set')} of runs."
+        if sentences:
+            said.setdefault(tuple(map(id, members)), " ".join(sentences))
+    yield from list(said.values())[:_MOST_SETS]
+    if len(said) > _MOST_SETS:
+        yield f"The same holds for {plural(len(said) - _MOST_SETS, 'more set')} of runs."
 
 
 def _lacks(traits: dict[str, str], trait: Trait) -> bool:

@@ -48,7 +48,9 @@ class Sweep:
                 if attempts:
                     self._take_run(run, attempts)
             except ApiError as error:
-                if not error.is_gone:  # as it is if the run was deleted since it was listed
+                if error.is_gone:  # the run was deleted since it was listed
+                    self.harvest.expired_logs += 1
+                else:
                     self._try_next_time(error)
 
     def _recent_runs(self, workflow: str | None) -> Iterator[WorkflowRun]:
@@ -76,8 +78,7 @@ class Sweep:
 
     def _take_run(self, run: WorkflowRun, attempts: Sequence[int]) -> None:
         jobs = shapes.jobs_that_ran(list(self._jobs(run)))
-        pages = self._api.pages(self._path(f"runs/{run.id}/artifacts"), shapes.ArtifactsPage)
-        artifacts = [artifact for page in pages for artifact in page.artifacts]
+        artifacts = list(self._artifacts(run))
         for attempt in attempts:
             put_off = self._put_off
             own_jobs = [job for job in jobs if job.run_attempt == attempt]
@@ -95,6 +96,14 @@ class Sweep:
                 for job in page.jobs:
                     job.run_attempt = attempt
                     yield job
+
+    def _artifacts(self, run: WorkflowRun) -> Iterator[Artifact]:
+        try:
+            for page in self._api.pages(self._path(f"runs/{run.id}/artifacts"), shapes.ArtifactsPage):
+                yield from page.artifacts
+        except ApiError as error:
+            if not error.is_gone:
+                raise
 
     def _take_artifact(self, run: WorkflowRun, attempt: int, artifact: Artifact, jobs: Sequence[Job]) -> None:
         path, makers = f"artifacts/{artifact.id}/zip", shapes.makers_of(artifact, jobs)
