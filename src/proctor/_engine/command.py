@@ -33,7 +33,7 @@ class Command(Supervised):
         self._log_start = os.path.getsize(self._log) if self._log else 0
         self._start = stage.run.elapsed()
         self._leaks_alive = len(stage.run.leaks.alive)
-        self.test_began = self.now
+        self.test_began = self._start
         self.set_clock(DEFAULT_TIMEOUT if stage.settings.timeout is None else stage.settings.timeout)
         self.slot = stage.engine.start(launch, self.child, agent=False)
 

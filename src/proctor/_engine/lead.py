@@ -52,6 +52,7 @@ class Lead(Session):
             narrows=self.suite.selection.narrows,
             lists_only=job.list_only,
             successor=self.generation,
+            elapsed=self.stage.run.elapsed() - self.stage.step.start,
         )
         if workers in ("auto", "logical") and settings.cpus:
             orders["workers"] = self.stage.step.cpus

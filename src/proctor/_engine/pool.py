@@ -290,10 +290,10 @@ class Pool:
     def live_lines(self) -> list[str]:
         now, lines = self.stage.engine.signals.now(), []
         for _, worker in sorted(self._workers.items()):
-            since = worker.began if worker.test_began is None else worker.test_began
+            age = now - worker.began if worker.test_began is None else self.stage.run.elapsed() - worker.test_began
             doing = worker.doing().removeprefix(f"{worker.worker} ") if worker.is_expected_to_move() else "waiting"
             shown = "".join(char if char.isprintable() else "?" for char in doing)
-            lines.append((since, f"  {worker.worker:<5}{show_duration(round(now - since, 1)):>7}  {shown}"))
+            lines.append((-age, f"  {worker.worker:<5}{show_duration(round(age, 1)):>7}  {shown}"))
         if (hidden := len(lines) - _MOST_LIVE_LINES) > 0:
             return [*(line for _, line in sorted(lines)[:_MOST_LIVE_LINES]), f"  and {plural(hidden, 'more worker')}"]
         return [line for _, line in lines]

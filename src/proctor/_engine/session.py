@@ -188,7 +188,7 @@ class Session(Supervised):
     def _on_begin(self, local: int, moment: float) -> None:
         self.trial = trial = self._trial_of(local)
         trial.attempt.start = self._moment(moment)
-        self.test_began, self.in_debugger, self._whole_due = self.now, False, NEVER
+        self.test_began, self.in_debugger, self._whole_due = trial.attempt.start, False, NEVER
         self.children.clear()
         self.enter("setup", self.suite.cases[trial.index].id, self.suite.lull_limit)
 

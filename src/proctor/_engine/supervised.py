@@ -32,6 +32,7 @@ _AFTER_INT = 5.0  # seconds for fixtures to tear down; GitHub sends TERM after 7
 _INT_ECHO = 0.2  # seconds for a process in proctor's own group to say that it got an INT too
 _UNATTENDED_DEBUGGER = 600.0  # seconds that a debugger without a terminal may hold the clock
 _SETTLE, _SETTLE_BUSY = 0.06, 0.5  # seconds for what is left to follow its parent; more if it is still running
+_START_TIME_STEP = 0.015  # the kernel gives a process's start in hundredths of a second
 _MOST_STACKS = 12
 _MOST_CHILDREN = 30  # that an attempt lists
 
@@ -54,7 +55,7 @@ class Supervised:
         self.began = self.now = stage.engine.signals.now()  # `began`: the current phase; `now`: the latest look
         self.limit, self.due = 0.0, NEVER
         self.children: dict[Identity, tuple[Activity, float]] = {}  # of the running test, each with its wait for a CPU
-        self.test_began: float | None = None
+        self.test_began: float | None = None  # in the run's time
         self._woken: asyncio.Future[None] | None = None
         self._baseline: inspection.Baseline | None = None
         self._baseline_of = -1.0  # the phase, by its `began`
@@ -147,7 +148,7 @@ class Supervised:
             self._baseline, self._baseline_of = None, self.began
         if self._baseline is None and self.due - self.now <= _SAMPLE and self.now - self.began >= _TICK / 2:
             self._baseline = inspection.Baseline(self._whole_tree())
-        if self.test_began is not None and self.now - self.test_began >= _TICK / 2:
+        if self.test_began is not None and self.stage.run.elapsed() - self.test_began >= _TICK / 2:
             self._follow_children()
         given = self._noticed[1] if self._noticed[0] == self.began else 0
         first = max(1.0, min(_NOTICE_EVERY, self.limit / 2)) if self.limit else _NOTICE_EVERY
@@ -177,7 +178,7 @@ class Supervised:
 
     def _started_by_test(self, tree: list[procfs.Stat]) -> list[procfs.Stat]:
         runner = (self.pid, self.child.pid)
-        span = NEVER if self.test_began is None else self.now - self.test_began + 0.03  # a start time has 10 ms steps
+        span = NEVER if self.test_began is None else self.stage.run.elapsed() - self.test_began + _START_TIME_STEP
         return [each for each in tree if each.pid not in runner and inspection.age(each) <= span]
 
     def _follow_signal(self) -> None:

@@ -189,6 +189,15 @@ class Screen:
             self._reporter._tw.line(text)
             self._reporter._tw.flush()
 
+    def count_time_from(self, seconds_ago: float) -> None:
+        """So that the closing line gives the time of the whole run."""
+        with contextlib.suppress(AttributeError, TypeError):
+            if hasattr(self._reporter, "_sessionstarttime"):
+                self._reporter._sessionstarttime -= seconds_ago
+            else:
+                start = self._reporter._session_start
+                object.__setattr__(start, "perf_count", start.perf_count - seconds_ago)
+
     def interleave(self) -> None:
         """Results of several modules will be mixed, so no line is a module's."""
         if self._reporter:

@@ -47,6 +47,8 @@ class Lead:
         elif self._workers > 1:
             self._screen.interleave()
         result = yield
+        if self._orders["successor"]:
+            self._screen.count_time_from(self._orders["elapsed"])
         # As under xdist, workers get the environment that the conftests have made here.
         changes = {name: value for name, value in os.environ.items() if self._environment.get(name) != value}
         changes.pop("PYTEST_VERSION", None)
