@@ -96,6 +96,8 @@ def test_unittest_keeps_its_failfast():
         ("--retries 1.5", "whole number"),
         ("--repeat 0", "1 or more"),
         ("-n many", "number of workers"),
+        ("-n 100000", "0 to 4096"),
+        ("--load 100000", "0 to 4096"),
         ("--dist each", "does not offer --dist each"),
         ("--tx popen", "does not offer --tx"),
         ("-xf", "does not offer --looponfail"),

@@ -23,7 +23,7 @@ def test_version(project):
         (["rnu"], "the nearest is run"),
         (["-x"], "proctor run -x"),
         (["exec"], "no command"),
-        (["schema", "other"], "summary"),
+        (["schema"], "summary"),
         (["doctor", "--all"], "--all"),
         (["plan"], "no settings file"),
         (["plan", "--ful"], "the nearest is --full"),
@@ -53,6 +53,12 @@ def test_a_closed_stdout_is_no_traceback(project):
     os.close(reader)
     with os.fdopen(writer) as closed:
         assert project.proctor("--help", stdout=closed).output == ""
+
+
+def test_a_full_stdout_is_one_line(project):
+    with open("/dev/full", "w") as full:
+        (line,) = project.proctor("schema", "summary", stdout=full).expect(3).output.splitlines()
+    assert "No space left" in line
 
 
 def test_a_plain_run_loads_no_heavy_library(project):

@@ -8,9 +8,7 @@ import sys
 
 from proctor import __version__
 from proctor._model.errors import UsageError, nearest
-
-_USAGE_ERROR = 4
-_INTERRUPTED = 2
+from proctor._model.verdicts import INTERNAL_ERROR, INTERRUPTED, USAGE_ERROR
 
 COMMANDS = {
     "run": "Supervise pytest.",
@@ -36,15 +34,18 @@ def dispatch(argv: list[str]) -> int:
     except BrokenPipeError:
         status = 128 + signal.SIGPIPE
     except KeyboardInterrupt:
-        status = _INTERRUPTED
+        status = INTERRUPTED
+    except OSError as error:  # a full disk, most likely
+        status = _refuse(str(error), INTERNAL_ERROR)
     except Exception as error:
         click = sys.modules.get("click")  # the running commands never load it
         if click and isinstance(error, click.ClickException):
-            status = _refuse(error.format_message())
+            status = _refuse(" ".join(error.format_message().split()))
         elif click and isinstance(error, click.Abort):
-            status = _INTERRUPTED
+            status = INTERRUPTED
         else:
-            raise
+            sys.excepthook(type(error), error, error.__traceback__)
+            status = INTERNAL_ERROR
     _flush_streams()
     return status
 
@@ -88,11 +89,13 @@ def _overview() -> str:
     )
 
 
-def _refuse(message: str) -> int:
+def _refuse(message: str, status: int = USAGE_ERROR) -> int:
+    from proctor._report.harmless import harmless  # it may quote a file from elsewhere
+
     if sys.stderr is not None:
         with contextlib.suppress(OSError, ValueError):
-            print(f"proctor: error: {message}", file=sys.stderr)
-    return _USAGE_ERROR
+            print(f"proctor: error: {harmless(message)}", file=sys.stderr)
+    return status
 
 
 def _flush_streams() -> None:

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import os
-import traceback
 from collections.abc import Iterator, Sequence
 
 from proctor._engine.job import Job
@@ -55,11 +54,9 @@ def reports_even_on_error(command: str, args: Sequence[str], runner: Runner) -> 
     except BrokenPipeError:
         raise
     except Exception as error:
-        with contextlib.suppress(OSError, ValueError):
-            traceback.print_exc()
         with contextlib.suppress(Exception):  # the same fault may strike again
             leave_reports(verdicts.INTERNAL_ERROR, f"internal error: {error!r}")
-        raise SystemExit(verdicts.INTERNAL_ERROR) from None
+        raise
 
 
 def _known_reports(layers: list[Layer]) -> list[ReportFile]:

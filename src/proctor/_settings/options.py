@@ -137,7 +137,8 @@ GROUPS: dict[str, tuple[Option, ...]] = {
     "A CI runner's conditions": (
         Option("cpus", "N|A-B|A,B", values.optional(_typed(values.cpus, "string", "integer", "array")),
                "Run on this many CPUs, or on these."),
-        Option("load", "N", values.count(), "Keep N busy processes beside the tests (0)."),
+        Option("load", "N", Kind(values.processes, values.count().schema),
+               "Keep N busy processes beside the tests (0)."),
         Option("wipe", "PATH", _string(values.filled_text), "Remove PATH before each round.",
                anchor=values.path, subject=str),
         Option("env", "NAME=VALUE", _clearable(values.assignment), "Set a variable for the tests.", subject=str),

@@ -15,6 +15,7 @@ _NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)"
 _DURATION_PART = rf"({_NUMBER}) *(ms|s|m|h|d) *"
 _LONGEST_DURATION = 1e9  # seconds; the kernel's timers overflow not far beyond
 _HIGHEST_CPU = 65535
+_MOST_PROCESSES = 4096  # more is a slip of the finger, which would bring the machine down
 _NOTHING = ("", "none")
 
 JsonSchema = dict[str, Any]
@@ -123,12 +124,18 @@ def several(kind: Kind) -> Kind:
     return Kind(read, {"anyOf": [{"type": "string"}, {"type": "array", "items": kind.schema}]})
 
 
+def processes(value: object) -> int:
+    if (number := _whole(value)) is None or number > _MOST_PROCESSES:
+        raise BadValue(f"{show(value)} is not a number of processes from 0 to {_MOST_PROCESSES}")
+    return number
+
+
 def workers(value: object) -> object:
     if value in ("auto", "logical"):
         return value
-    if (number := _whole(value)) is None:
+    if _whole(value) is None:
         raise BadValue(f"{show(value)} is not a number of workers, or auto")
-    return number
+    return processes(value)
 
 
 def dist(value: object) -> object:
