@@ -2,6 +2,9 @@ import json
 from xml.sax.saxutils import quoteattr
 
 import pytest
+from support import Result
+
+from proctor._cli.main import dispatch
 
 BODIES = {
     "pass": "",
@@ -12,9 +15,10 @@ BODIES = {
 
 
 class History:
-    """The real command, in a project of its own."""
+    """The command line, in a project of its own. It runs in this process, which saves most of these tests' time."""
 
-    def __init__(self, project):
+    def __init__(self, project, capture):
+        self._capture = capture
         self.project = project
         self.path = project.path
         self.database = project.path / ".proctor/history.sqlite"
@@ -32,16 +36,20 @@ class History:
         self.project.write({name: f'<testsuite timestamp="{stamp}">{cases}</testsuite>'})
         return name
 
+    def command(self, *args, status=0):
+        self._capture.readouterr()
+        return Result(dispatch(["history", *args]), "".join(self._capture.readouterr())).expect(status).output
+
     def add(self, *args, status=0):
-        result = self.project.proctor("history", "add", *args).expect(status)
-        assert "Traceback" not in result.output
-        return result.output
+        return self.command("add", *args, status=status)
 
     def view(self, *text):
-        return json.loads(self.project.proctor("history", "show", *text, "--json", "/dev/stdout").expect(0).output)
+        file = self.path.parent / "view.json"
+        self.shown(*text, "--json", str(file))
+        return json.loads(file.read_text(encoding="utf-8"))
 
     def shown(self, *text):
-        return self.project.proctor("history", "show", *text).expect(0).output
+        return self.command("show", *text)
 
     def tests(self, *text):
         """By the last part of their ids."""
@@ -52,5 +60,8 @@ class History:
 
 
 @pytest.fixture
-def history(project):
-    return History(project)
+def history(project, capsys, monkeypatch):
+    monkeypatch.chdir(project.path)
+    for name in ("GITHUB_ACTIONS", "FORCE_COLOR"):
+        monkeypatch.delenv(name, raising=False)
+    return History(project, capsys)

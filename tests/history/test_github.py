@@ -15,7 +15,6 @@ import pytest
 from proctor._history.github.api import Api, ApiError
 
 TOKEN = "a-token-for-tests"
-NO_PROXY = {"no_proxy": "127.0.0.1", "NO_PROXY": "127.0.0.1"}
 
 
 def when(seconds):
@@ -115,17 +114,18 @@ class GitHub:
 
 
 @pytest.fixture
-def github():
+def github(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
     with contextlib.ExitStack() as stack:
         yield GitHub(stack)
 
 
 @pytest.fixture
-def sweep(project, github):
+def sweep(history, github, monkeypatch):
     def run(*options, status=0, repository="octo/shop", token=TOKEN):
-        command = ["history", "github", repository, "--api-url", github.url, *options]
-        output = project.proctor(*command, env={"GH_TOKEN": token, **NO_PROXY}).expect(status).output
-        assert "Traceback" not in output and token not in output
+        monkeypatch.setenv("GH_TOKEN", token)
+        output = history.command("github", repository, "--api-url", github.url, *options, status=status)
+        assert token not in output
         return output
 
     return run
@@ -243,10 +243,8 @@ def test_mistakes_are_named(github, sweep):
 
 
 @pytest.fixture
-def client(github, monkeypatch):
+def client(github):
     """The client, and the waits that it asks for."""
-    for name, value in NO_PROXY.items():
-        monkeypatch.setenv(name, value)
     waits = []
     with contextlib.closing(Api(f"{github.url}/repos/octo/shop/actions", TOKEN, print, waits.append)) as api:
         yield api, waits

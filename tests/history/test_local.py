@@ -102,8 +102,7 @@ def test_rounds_and_retries_are_one_run(project, history):
     }
 
 
-def test_the_queue_is_bounded_and_loses_no_run(project, history, monkeypatch):
-    monkeypatch.chdir(project.path)
+def test_the_queue_is_bounded_and_loses_no_run(project, history):
     os.mkdir(".proctor")
     test = TestResult(id="test_a.py::test_b", verdict="passed", attempts=[Attempt(verdict="passed")])
     for n in range(100):
