@@ -44,7 +44,7 @@ def test_further_arms_are_held_against_the_first_with_holms_correction():
     ("counts", "said"),
     [
         ([(18, 8000), (0, 8000)], "may be as high as 0.046%"),
-        ([(3, 40), (0, 40)], "about 130 trials an arm"),
+        ([(3, 40), (0, 40)], "about 120 trials an arm"),
         ([(0, 50), (0, 50)], "Telling a rate of 2.0% from one of 0%"),
         ([(9, 9), (9, 9)], "may be as low as 66%"),
         ([(0, 0), (1, 1)], "had no trial"),

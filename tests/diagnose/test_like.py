@@ -125,6 +125,7 @@ def test_each_workers_order(record):
     tests = [ran("a", "gw1", 2), ran("b", "gw0", 3), ran("c", "gw1", 1), TestResult(id="d", verdict="not_run")]
     like = imitate(record(tests=tests, workers=2))
     assert (like.order, like.layer["workers"]) == ([["b", "d"], ["c", "a"]], 2)
+    assert imitate(record(tests=tests[::2], workers=2)).order == [[], ["c", "a"]]
     assert imitate(record(tests=tests, workers=2), given={"workers": 0}).order == [["c", "a", "b", "d"]]
 
 

@@ -105,14 +105,14 @@ def test_the_last_run_gives_the_order_and_the_failure_to_explain(suite):
     suite.write(
         {
             "test_a.py": "import app\ndef test_early(): app.state.append('early')\n",
-            "test_b.py": "import app\ndef test_victim():\n    assert 'early' not in app.state\n    [0][len(app.state)]\n",
+            "test_b.py": "from app import state\ndef test_victim():\n    assert state != ['early']\n    1 / (not state)",
             "test_c.py": "import app\ndef test_late(): app.state[:] = ['late']\n",
         }
     )
     suite.run("test_a.py", "test_c.py", "test_b.py").expect(1)
     found = why(suite)
     explains(suite, found, "order", "test_c.py::test_late")
-    assert found["failure"].startswith("IndexError")
+    assert found["failure"].startswith("ZeroDivisionError")
     assert len(list(suite.path.glob(".proctor/runs/*"))) == 2  # the first, and the reproduction
 
 

@@ -25,8 +25,9 @@ FRESH_PLACES = ("HOME", "TMPDIR", "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA
 # Whatever the user's arguments and addopts say, an experiment must get as far as its last test.
 _ALWAYS = ("--maxfail=0", "--continue-on-collection-errors", "--tb=short")
 _SHORTEST_LIMIT = 1.5  # seconds that even the quickest test gets before it counts as hung
+_SHORTEST_START_LIMIT = 15.0
 _SLOWDOWN = 10  # times its longest measured duration
-_LONGEST_SECOND_LOOK = 30.0
+_LONGEST_FIRST_HANG = 30.0
 _LOG_TAIL = 4000
 
 
@@ -58,6 +59,7 @@ class Laboratory:
         self._durations: dict[str, float] = {}
         self._slowest: float | None = None  # of the target's attempts that ended by themselves
         self._overhead = math.inf  # of a run, besides its tests
+        self._start_limit = max(_SHORTEST_START_LIMIT, budget / 3) if budget else math.inf
         self._wreckers: set[str] = set()
         self._hang_is_real = False
 
@@ -65,8 +67,7 @@ class Laboratory:
         self.target, self._root = target, listing.step.root
         self._modules = {test.id: test.module for test in listing.tests}
         self._overhead = listing.duration
-        slow_start = max(10.0, _SLOWDOWN * listing.duration)
-        self._settings = replace(self._settings, startup_timeout=_least(self._settings.startup_timeout, slow_start))
+        self._start_limit = max(_SHORTEST_START_LIMIT, _SLOWDOWN * listing.duration)
         for test in recorded:
             if test.attempts and test.attempts[0].verdict != "timeout":
                 self._durations[test.id] = test.attempts[0].duration
@@ -75,18 +76,8 @@ class Laboratory:
 
     def run(self, setup: Setup, share: float = 1.0) -> Outcome:
         limit = self._target_limit(setup)
-        outcome = self._run_once(setup, limit, share)
-        if outcome.kind == "timeout" and not self._hang_is_real:
-            # A cause may merely slow the test down, so the first hang gets a second and longer look.
-            longer = max(2 * limit, min(self._patience / 2, _LONGEST_SECOND_LOOK))
-            if self._slowest is not None and _least(self._settings.timeout or 0, longer) > limit:
-                outcome, limit = self._run_once(setup, longer, share), longer
-            self._hang_is_real = outcome.kind == "timeout"
-        if outcome.kind == "timeout":
-            self.hang_limit = max(self.hang_limit, _least(self._settings.timeout or 0, limit))
-        return outcome
-
-    def _run_once(self, setup: Setup, limit: float, share: float) -> Outcome:
+        if not self._hang_is_real:  # a cause may merely slow the test down, so the first hang is waited out for longer
+            limit = max(limit, min(self._patience / 2, _LONGEST_FIRST_HANG))
         tests = (*setup.before, *setup.neighbours)
         modules = None if setup.imports is None else [*setup.imports, *map(self.module_of, (*tests, self.target))]
         job = changed(
@@ -97,16 +88,22 @@ class Laboratory:
         )
         result = self.execute(job, share)
         self._learn(result)
-        return self.outcome(result)
+        outcome = self.outcome(result)
+        if outcome.kind == "timeout":
+            self._hang_is_real = True
+            self.hang_limit = max(self.hang_limit, _least(self._settings.timeout or 0, limit))
+        return outcome
 
     def job(self, setup: Setup, args: Sequence[str] | None = None) -> Job:
         """The setup's conditions, for whichever tests the arguments select."""
         private = tuple(dict.fromkeys([*self._settings.private, *(FRESH_PLACES if setup.fresh else ())]))
         workers = len(setup.beside) + 1 if setup.beside else 0
+        settings = replace(self._settings, cpus=setup.cpus, load=setup.load, private=private, workers=workers)
+        start_limit = _least(settings.startup_timeout, self._start_limit * self._crowding(setup))
         return Job(
             "pytest",
             [*(self.args if args is None else args), *_ALWAYS],
-            replace(self._settings, cpus=setup.cpus, load=setup.load, private=private, workers=workers),
+            replace(settings, startup_timeout=start_limit if start_limit < math.inf else 0.0),
             hash_seed=setup.hash_seed or self.hash_seed,
             random_seed=setup.random_seed,
             output="log",
@@ -172,9 +169,12 @@ class Laboratory:
         if self._slowest is None:  # it has not passed yet, and may only be slow
             first = max(self._patience, _SHORTEST_LIMIT, 3 * self._durations.get(self.target, 0))
             return max(_SHORTEST_LIMIT, self.hang_limit / 2) if self.hang_limit else first
+        return _SHORTEST_LIMIT + _SLOWDOWN * self._slowest * self._crowding(setup)
+
+    def _crowding(self, setup: Setup) -> float:
+        """How many processes want each CPU."""
         cpus = len(setup.cpus) if isinstance(setup.cpus, tuple) else setup.cpus or self.cpus
-        crowding = max(1.0, (setup.load + len(setup.beside) + 1) / cpus)
-        return _SHORTEST_LIMIT + _SLOWDOWN * self._slowest * crowding
+        return max(1.0, (setup.load + len(setup.beside) + 1) / cpus)
 
     def limit_for_all(self, setup: Setup) -> float:
         """One timeout that tells the target's hang without cutting the setup's other tests short."""

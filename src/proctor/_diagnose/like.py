@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from proctor._diagnose import vetting
-from proctor._diagnose.spelling import printable, show_option
 from proctor._model.errors import UsageError
 from proctor._model.secrets import MASK
 from proctor._model.settings import Settings
+from proctor._model.spelling import printable, show_option
 from proctor._model.store import load_run
 from proctor._model.summary import BAD, Runner, Step, Summary, TestResult
 from proctor._model.text import plural, shorten
@@ -95,6 +95,10 @@ def worker_orders(tests: Sequence[TestResult]) -> list[list[TestResult]]:
     return orders
 
 
+def _worker_of(test: TestResult) -> str:
+    return test.attempts[0].worker.rpartition("/")[2] if test.attempts else "gw0"
+
+
 def imitate_step(
     summary: Summary, step: Step, runner: Runner, args: Sequence[str], given: Mapping[str, Any]
 ) -> Imitation:
@@ -142,8 +146,10 @@ def _take_order(like: Imitation, step: Step, tests: Sequence[TestResult], given:
         started = sorted(tests, key=lambda test: test.attempts[0].start if test.attempts else float("inf"))
         like.order = [[test.id for test in started]]
     else:
-        like.order = [[test.id for test in order] for order in orders]
-        like.layer["workers"] = len(orders) if step.workers else 0
+        seats = {f"gw{number}": list[str]() for number in range(min(step.workers, _MOST_PROCESSES))}
+        named = {_worker_of(order[0]): [test.id for test in order] for order in orders}
+        like.order = list((seats | named if named.keys() <= seats.keys() else named).values())  # idle ones keep a seat
+        like.layer["workers"] = len(like.order) if step.workers else 0
 
 
 def _take_options(like: Imitation, settings: Settings, given: Mapping[str, Any], left_out: list[str]) -> None:

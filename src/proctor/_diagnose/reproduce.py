@@ -19,10 +19,10 @@ from msgspec.structs import replace
 from proctor._diagnose.experiments import Setup, Stopped
 from proctor._diagnose.laboratory import FRESH_PLACES, Laboratory, Result
 from proctor._diagnose.selection import options_only
-from proctor._diagnose.spelling import option_words
 from proctor._model.files import write_whole
 from proctor._model.secrets import is_secret
 from proctor._model.settings import Settings
+from proctor._model.spelling import option_words
 from proctor._model.store import state_directory
 from proctor._model.summary import Attempt, Step, Summary, TestResult
 

@@ -11,13 +11,13 @@ from msgspec.structs import replace
 
 from proctor._diagnose import like
 from proctor._diagnose.compare import Tally, interleaved, judge
-from proctor._diagnose.spelling import mask_variables, option_words
 from proctor._engine.engine import Engine
 from proctor._engine.trials import TrialResult
 from proctor._model.diagnosis import Comparison
 from proctor._model.errors import UsageError
 from proctor._model.secrets import Masker
 from proctor._model.settings import Settings
+from proctor._model.spelling import mask_variables, option_words
 from proctor._model.text import plural
 from proctor._process.machine import choose_cpus
 from proctor._settings.command_line import split_options

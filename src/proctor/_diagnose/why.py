@@ -9,15 +9,14 @@ from dataclasses import dataclass
 
 from proctor._diagnose import like, recall, selection, wording
 from proctor._diagnose.experiments import Notebook, Purpose, Setup, Stopped
-from proctor._diagnose.laboratory import Laboratory
+from proctor._diagnose.laboratory import Laboratory, Result
 from proctor._diagnose.probes import Puzzle
 from proctor._diagnose.reproduce import Failure, Reproduction
-from proctor._diagnose.search import FAILS, Finding, Search
-from proctor._diagnose.spelling import printable
+from proctor._diagnose.search import FAILS, PASSES, Finding, Search
 from proctor._engine.engine import Engine
 from proctor._model.diagnosis import Explanation
-from proctor._model.errors import UsageError
 from proctor._model.settings import Settings
+from proctor._model.spelling import printable
 from proctor._model.text import shorten, show_duration
 from proctor._process.machine import choose_cpus, usable_cpus
 from proctor._settings.options import Layer
@@ -73,47 +72,57 @@ def _about_the_record(record: recall.Record, caveats: list[str], args: list[str]
 
 
 def explain(engine: Engine, question: Question, on_start: Callable[[str, Purpose], None]) -> Explanation:
-    started, settings, record = time.monotonic(), question.settings, question.record
-    lab = Laboratory(engine, settings, question.args, question.hash_seed, question.budget)
+    started, crowd = time.monotonic(), os.getloadavg()[0]
+    lab = Laboratory(engine, question.settings, question.args, question.hash_seed, question.budget)
     try:
         target, listing = selection.select(lab, question.test, question.other_args)
     except Stopped:
-        if not engine.interrupted:
-            raise UsageError(f"--budget {show_duration(question.budget)} is too short to list the tests") from None
-        raise KeyboardInterrupt from None
-    if target != question.test:
-        record = recall.find_record(target, settings.like)
-    tests = list(dict.fromkeys(test.id for test in listing.tests))
-    lab.study(target, listing, like.tests_of(record.summary, record.step, target) if record else ())
-    puzzle = Puzzle(target, tests, _conditions(settings), recall.recollect(record, tests) if record else None)
-    notebook = Notebook(lab, on_start)
-    search = Search(puzzle, notebook, secrets.randbits(32))
-    finding = search.run()
-
-    failing = finding.control if finding.symptom.verdict == "passed" else finding.setup
-    studied = finding.symptom if finding.symptom.verdict == "failed" else FAILS
-    failures = [each for each in notebook.outcomes(failing) if studied.shown_by(each)]
-    reproduction = Reproduction(lab, listing, settings, resolve())
-    command = reproduction.command(
-        Failure(
-            failing,
-            rate=len(failures) / max(1, len(notebook.outcomes(failing))),
-            hangs=any(each.kind == "timeout" for each in failures),
-            any_seed=finding.p_value is None and not search.stopped and finding.cause != "random",
+        command = shlex.join(["proctor", "run", "--", question.test])
+        explanation = Explanation(
+            test=question.test, cause="not-reproduced", runs=lab.starts, reproduce=command, complete=False
         )
-    )
-    doubts = list(wording.open_questions(finding, notebook, search))
-    if puzzle.recorded and puzzle.recorded.outcome.verdict == "failed":
-        if not any(map(search.is_recorded_failure, failures)):
-            doubts.insert(0, f"The recorded failure is not explained: {shorten(puzzle.recorded.outcome.message, 200)}")
-        doubts += [each for each in question.sentences if each.startswith("Not matched") and not failures]
-    if lab.hang_limit:
-        doubts.append(
-            f"It was taken for hung after {show_duration(lab.hang_limit)} at most; it might have ended later."
-        )
-    if search.stopped:
+        explanation.finding = "The tests had not even been listed, so nothing was tried."
+    else:
+        explanation = _investigate(lab, question, target, listing, on_start)
+    doubts = explanation.not_established
+    if not explanation.complete:
         cut = "It was interrupted" if engine.interrupted else f"The budget of {show_duration(question.budget)} ran out"
         doubts.insert(0, f"{cut} before the search was over.")
+    if lab.hang_limit:
+        doubts.append(f"It was taken for hung after {show_duration(lab.hang_limit)} at most; it may have ended later.")
+    if explanation.cause in ("random", "always") and crowd > (os.cpu_count() or 1):
+        doubts.append(f"The machine was busy (its load was {crowd:.1f}), so no run was free of load.")
+    explanation.interrupted = engine.interrupted is not None
+    explanation.duration = round(time.monotonic() - started, 3)
+    return explanation
+
+
+def _investigate(
+    lab: Laboratory, question: Question, target: str, listing: Result, on_start: Callable[[str, Purpose], None]
+) -> Explanation:
+    settings = question.settings
+    record = question.record if target == question.test else recall.find_record(target, settings.like)
+    tests = list(dict.fromkeys(test.id for test in listing.tests))
+    recorded = recall.recollect(record, tests) if record else None
+    lab.study(target, listing, like.tests_of(record.summary, record.step, target) if record else ())
+    notebook = Notebook(lab, on_start)
+    search = Search(Puzzle(target, tests, _conditions(settings), recorded), notebook, secrets.randbits(32))
+    finding = search.run()
+
+    failing, studied = (finding.control, FAILS) if finding.symptom == PASSES else (finding.setup, finding.symptom)
+    failures = list(filter(studied.shown_by, notebook.outcomes(failing)))
+    failure = Failure(
+        failing,
+        rate=len(failures) / max(1, len(notebook.outcomes(failing))),
+        hangs=any(each.kind == "timeout" for each in failures),
+        any_seed=finding.cause in ("always", "not-reproduced") and not search.stopped,
+    )
+    reproduction = Reproduction(lab, listing, settings, resolve())
+    command = reproduction.command(failure)
+    doubts = list(wording.open_questions(finding, notebook, search))
+    if recorded and recorded.outcome.verdict == "failed" and not any(map(search.is_recorded_failure, failures)):
+        doubts.insert(0, f"The recorded failure is not explained: {shorten(recorded.outcome.message, 200)}")
+        doubts += [each for each in question.sentences if each.startswith(("Not matched", "Left out"))]
     return Explanation(
         test=target,
         cause=finding.cause,
@@ -127,8 +136,7 @@ def explain(engine: Engine, question: Question, on_start: Callable[[str, Purpose
         p_value=finding.p_value,
         experiments=notebook.table(studied.kind),
         not_established=doubts,
-        interrupted=engine.interrupted is not None,
-        duration=round(time.monotonic() - started, 3),
+        complete=not search.stopped,
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from proctor._diagnose.experiments import Notebook, Setup
 from proctor._diagnose.probes import Family
 from proctor._diagnose.search import FAILS, Finding, Search
-from proctor._model.statistics import interval, show_interval, show_rate
+from proctor._model.statistics import ALPHA, fisher_greater, interval, show_interval, show_rate
 from proctor._model.text import plural, shorten
 
 _FAMILIES: dict[Family, str] = {
@@ -44,11 +44,15 @@ def finding_sentence(finding: Finding, notebook: Notebook, search: Search) -> st
         return f"It fails {circumstances} ({counts})."
     if search.lasting:
         return "Its verdict changed during the experiments and stayed so, alone as well: something outlasts a run."
+    if finding.cause == "always" and search.stopped:
+        return f"It failed in {failures} of {plural(runs, 'run')} alone; the search ended before it found out why."
     if finding.cause == "always":
         return f"It failed alone, and under every other condition that was tried ({plural(total, 'run')} in all)."
     if finding.cause == "random":
         bounds = show_interval(interval(failures, runs))
-        return f"It fails at times, whatever the conditions; alone, in {failures} of {plural(runs, 'run')} ({bounds})."
+        return (
+            f"It fails at times, and no cause was confirmed; alone, in {failures} of {plural(runs, 'run')} ({bounds})."
+        )
     if seen := sum(FAILS.shown_by(entry.outcome) for entry in notebook.entries):
         return f"It failed in {seen} of {plural(total, 'run')}, but the search ended before a cause was confirmed."
     if notebook.entries and all(entry.outcome.verdict == "none" for entry in notebook.entries):
@@ -104,6 +108,7 @@ def _about_no_cause(finding: Finding, notebook: Notebook, search: Search) -> Ite
         yield f"It may still pass in up to {show_rate(1 - low)} of runs alone ({shown} of {runs} failed)."
     elif finding.cause == "random":
         yield "No condition was shown to change its rate, but a small effect would have gone unseen."
+        yield from _strongest_lead(notebook)
     elif finding.setup != Setup():
         yield f"A lead, not confirmed: it failed {finding.setup.describe()}."
     if runs and not shown and any(entry.outcome.verdict != "none" for entry in notebook.entries):
@@ -112,3 +117,13 @@ def _about_no_cause(finding: Finding, notebook: Notebook, search: Search) -> Ite
         yield "It passed with an empty home and temporary directory, so a file in one of them may be the cause."
     if untried := [name for family, name in _FAMILIES.items() if family not in search.tried]:
         yield f"Not tried: {', '.join(untried)}."
+
+
+def _strongest_lead(notebook: Notebook) -> Iterator[str]:
+    """Among many conditions one will look bad by chance, so this is only worth a mention."""
+    alone = notebook.tally(Setup(), FAILS)
+    chances = {each.setup: fisher_greater(*notebook.tally(each.setup, FAILS), *alone) for each in notebook.entries}
+    lead = min(chances, key=chances.__getitem__)
+    if chances[lead] < ALPHA / 2:
+        failures, runs = notebook.tally(lead, FAILS)
+        yield f"A lead, not confirmed: {lead.describe()}, it failed in {failures} of {plural(runs, 'run')}."

@@ -72,5 +72,6 @@ class Explanation(Struct, kw_only=True):
     p_value: float | None = None  # of the confirmation against its control, one-sided
     experiments: list[Experiment] = []  # in the order in which they were first tried
     not_established: list[str] = []
+    complete: bool = True  # false where the budget or a signal ended the search, and `cause` is only how it stood
     interrupted: bool = False
     duration: float = 0.0

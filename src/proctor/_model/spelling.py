@@ -15,6 +15,8 @@ def option_words(name: str, value: Any) -> list[str]:
         return [option, "none"]
     if isinstance(value, dict):
         values = [f"{key}={each}" for key, each in value.items()]
+    elif name == "shard":
+        values = ["/".join(map(str, value))]
     elif name == "cpus" and isinstance(value, tuple) and len(value) == 1:
         values = [f"{value[0]}-{value[0]}"]  # a lone number would be a count
     elif isinstance(value, tuple):

@@ -1,0 +1,182 @@
+"""`proctor why` beside detect-test-pollution, and how often it names a cause for a test that fails at random.
+
+Needs uv, to make an environment that holds both tools. The suites are generated, or with --published downloaded.
+"""
+
+import argparse
+import contextlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tarfile
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from timing import medians
+
+REPOSITORY = Path(__file__).resolve().parent.parent
+HARMLESS = "import pytest\n@pytest.mark.parametrize('n', range(50))\ndef test_harmless(n): pass\n"
+POLLUTER = "def test_pollutes(): app.state.append(1)\n"
+CLEANER = "def test_cleans(): app.state.clear()\n"
+VICTIM = "import app\ndef test_victim(): assert len(app.state) < {}\n"
+UNLUCKY = """
+import random
+def test_unlucky():
+    with open("draws", "ab", buffering=0) as draws:
+        draws.write(b"x")
+        assert random.Random(f"{seed} {{draws.tell()}}").random() >= {rate}
+"""
+
+
+@dataclass(frozen=True)
+class Puzzle:
+    name: str
+    test: str
+    folder: str = "tests"
+    files: dict[str, str] = field(default_factory=dict)
+    sdist: str = ""
+    needs: tuple[str, ...] = ()
+    without: tuple[str, ...] = ()  # modules that write outside their tree
+
+
+def generated(name: str, modules: int, additions: dict[int, str], tolerance: int = 1) -> Puzzle:
+    """Fifty tests a module. The victim's module comes after three quarters of them."""
+    files = {f"tests/test_{n:02}.py": f"import app\n{HARMLESS}{additions.get(n, '')}" for n in range(modules)}
+    victim = f"tests/test_{modules * 3 // 4:02}_victim.py"
+    files |= {"tests/app.py": "state = []\n", victim: VICTIM.format(tolerance)}
+    return Puzzle(name, f"{victim}::test_victim", files=files)
+
+
+GENERATED = [
+    generated("one polluter in 1,000", 20, {7: POLLUTER}),
+    generated("the same, after the victim", 20, {18: POLLUTER}),
+    generated("a later test cleans up", 4, {0: POLLUTER, 2: CLEANER}),
+    generated("two only together", 4, {0: POLLUTER, 2: POLLUTER}, tolerance=2),
+    generated("at import", 4, {1: "app.state.append(1)\n"}),
+]
+PUBLISHED = [
+    Puzzle("six", "test_six.py::test_lazy", "test_six.py", sdist="six==1.17.0"),
+    Puzzle(
+        "freezegun",
+        "tests/test_class_import.py::test_import_after_start",
+        sdist="freezegun==0.3.15",
+        needs=("mock", "python-dateutil"),
+        without=("tests/test_sqlite3.py",),
+    ),
+    Puzzle(
+        "knack",
+        "tests/test_deprecation.py::TestCommandDeprecation::test_deprecate_command_expired_execute",
+        sdist="knack==0.7.2",
+        needs=("colorama", "mock"),
+    ),
+]
+
+
+class Bench:
+    """An environment with both tools, and a home directory of its own for the suites to write to."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.scripts = folder, folder / "venv" / "bin"
+        subprocess.run(["uv", "venv", "-q", "--python", sys.executable, folder / "venv"], check=True)
+        self.install(str(REPOSITORY), "detect-test-pollution", "pip")
+
+    def install(self, *names: str) -> None:
+        python = self.scripts / "python"
+        subprocess.run(["uv", "pip", "install", "-q", "--compile-bytecode", "--python", python, *names], check=True)
+
+    def call(self, suite: Path, tool: str, *args: str) -> str:
+        with tempfile.TemporaryDirectory(dir=self.folder) as home:
+            env = os.environ | {"HOME": home, "PATH": f"{self.scripts}:{os.environ['PATH']}"}
+            return subprocess.run(
+                [self.scripts / tool, *args], cwd=suite, env=env, capture_output=True, text=True
+            ).stdout
+
+    def why(self, suite: Path, test: str, *args: str) -> dict[str, Any]:
+        answer: dict[str, Any] = json.loads(self.call(suite, "proctor", "why", test, "--json=/dev/stdout", "--", *args))
+        return answer
+
+    @contextlib.contextmanager
+    def suite(self, puzzle: Puzzle) -> Iterator[Path]:
+        with tempfile.TemporaryDirectory(dir=self.folder) as name:
+            root = self._download(puzzle, Path(name)) if puzzle.sdist else Path(name)
+            for path, text in puzzle.files.items():
+                (root / path).parent.mkdir(exist_ok=True)
+                (root / path).write_text(text)
+            (root / ".git").mkdir()
+            yield root
+
+    def _download(self, puzzle: Puzzle, into: Path) -> Path:
+        only_source = "--no-binary=" + puzzle.sdist.partition("==")[0]
+        pip = self.scripts / "pip"
+        subprocess.run([pip, "download", "-q", "--no-deps", only_source, "-d", into, puzzle.sdist], check=True)
+        with tarfile.open(next(into.glob("*.tar.gz"))) as archive:
+            archive.extractall(into, filter="data")
+        self.install(puzzle.sdist, *puzzle.needs)
+        root = next(path for path in into.iterdir() if path.is_dir())
+        for path in puzzle.without:
+            (root / path).unlink()
+        return root
+
+
+def side_by_side(bench: Bench, puzzle: Puzzle, rounds: int) -> None:
+    ours: list[dict[str, Any]] = []
+    theirs: list[str] = []
+    peer = ("detect-test-pollution", "--failing-test", puzzle.test, "--tests", puzzle.folder)
+    with bench.suite(puzzle) as suite:
+        seconds = medians(
+            {
+                "why": lambda: ours.append(bench.why(suite, puzzle.test, puzzle.folder)),
+                "peer": lambda: theirs.append(bench.call(suite, *peer)),
+            },
+            rounds,
+        )
+    answer = ours[-1]
+    line = f"{puzzle.name}: why {answer['cause']}, {len(answer['culprits'])} named, {answer['runs']} runs"
+    line += f", {seconds['why']:.1f} s; detect-test-pollution "
+    if "the polluting test is" in theirs[-1]:
+        confirming = sum(row["duration"] for row in answer["experiments"] if row["purpose"] in ("confirm", "control"))
+        ratio = seconds["why"] / seconds["peer"]
+        line += f"{theirs[-1].count('running step') + 4} runs, {seconds['peer']:.1f} s; ratio {ratio:.2f}"
+        line += f" ({ratio * (1 - confirming / answer['duration']):.2f} without the confirmation)"
+    else:
+        line += "names none"
+    print(line, flush=True)
+
+
+def false_causes(bench: Bench, trials: int) -> None:
+    causes: Counter[str] = Counter()
+    for seed in range(trials):
+        unlucky = UNLUCKY.format(seed=seed, rate=0.1 + 0.4 * seed / max(1, trials - 1))
+        puzzle = Puzzle(
+            "", "tests/test_b.py::test_unlucky", files={"tests/test_a.py": HARMLESS, "tests/test_b.py": unlucky}
+        )
+        with bench.suite(puzzle) as suite:
+            causes[bench.why(suite, puzzle.test)["cause"]] += 1
+    false = trials - causes["random"] - causes["not-reproduced"]
+    print(f"{trials} tests that fail at random, 10% to 50%: {false} got a false cause ({dict(causes)})")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=1, help="timed, after one of warm-up; 0 leaves the puzzles out")
+    parser.add_argument("--published", action="store_true", help="use the suites of published packages")
+    parser.add_argument("--random", type=int, default=2, metavar="N", help="tests that fail at random; 100 in full")
+    options = parser.parse_args()
+    if not shutil.which("uv"):
+        parser.error("uv is not on PATH")
+    with tempfile.TemporaryDirectory() as folder:
+        bench = Bench(Path(folder))
+        for puzzle in (PUBLISHED if options.published else GENERATED) if options.rounds else ():
+            side_by_side(bench, puzzle, options.rounds)
+        if options.random:
+            false_causes(bench, options.random)
+
+
+if __name__ == "__main__":
+    main()
