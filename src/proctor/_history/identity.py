@@ -3,11 +3,13 @@
 JUnit's `classname` and `name` hold the least, so the key is made of them: `tests.test_api.TestRoutes::test_get[v2]`.
 """
 
+import functools
 import re
 
 _XDIST_GROUP = re.compile(r"(test\w*(?:\[.*\])?)@[^\]]+", re.DOTALL)
 
 
+@functools.lru_cache(maxsize=1 << 16)  # one run after another has the same tests
 def key_of(test_id: str) -> str:
     """The key of a pytest node id, a module's path, unittest's dotted id or a command's name."""
     address, bracket, parameters = test_id.replace("\0", "\ufffd").partition("[")
