@@ -81,9 +81,9 @@ def test_order_dependence_that_is_itself_a_matter_of_chance(simulate, alone, aft
         return draw.random() < (after if TESTS[17] in setup.before else alone)
 
     findings = [simulate(TESTS, TARGET, rule, seed)[0] for seed in range(40)]
-    named = [finding.setup for finding in findings if finding.p_value is not None]
-    assert named.count(Setup(before=(TESTS[17],))) >= least
-    assert all(TESTS[17] in setup.before for setup in named)
+    named = [finding.setup.before for finding in findings if finding.p_value is not None]
+    assert named.count((TESTS[17],)) >= least
+    assert all(TESTS[17] in culprits for culprits in named)
 
 
 def test_a_race_that_one_cpu_makes_likely_is_not_put_down_to_load(simulate):

@@ -68,6 +68,12 @@ def test_pollution_at_import(suite, tests, culprit):
     assert (found["at_import"], found["imports"]) == (True, ["test_c.py"])
 
 
+def test_a_later_module_that_harms_it_only_when_imported_first(suite):
+    victim = "import app\nseen = list(app.state)\ndef test_victim(): assert not seen\n"
+    suite.write({"test_b.py": victim, "test_c.py": "import app\napp.state.append(1)\ndef test_idle(): pass\n"})
+    explains(suite, why(suite), "order", "test_c.py::test_idle")
+
+
 def test_a_leaked_process_that_makes_it_hang(suite):
     polluter = """
         import fcntl, subprocess
@@ -102,10 +108,11 @@ def test_a_killed_server_that_makes_it_crash(suite):
 
 
 def test_the_last_run_gives_the_order_and_the_failure_to_explain(suite):
+    victim = "from app import state\ndef test_victim():\n    assert state != ['early']\n    1 / (not state)\n"
     suite.write(
         {
             "test_a.py": "import app\ndef test_early(): app.state.append('early')\n",
-            "test_b.py": "from app import state\ndef test_victim():\n    assert state != ['early']\n    1 / (not state)",
+            "test_b.py": victim,
             "test_c.py": "import app\ndef test_late(): app.state[:] = ['late']\n",
         }
     )

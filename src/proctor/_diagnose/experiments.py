@@ -19,6 +19,7 @@ class Setup:
     before: tuple[str, ...] = ()  # in its process, in this order
     beside: tuple[tuple[str, ...], ...] = ()  # each is another worker's order
     imports: tuple[str, ...] | None = ()  # modules besides those of the tests that run; None is all
+    imports_in_turn: bool = False  # as `pytest A B` imports them, the test's own last; else in the suite's order
     cpus: int | tuple[int, ...] | None = None
     load: int = 0
     hash_seed: str | None = None  # None is the one seed that all other experiments share

@@ -46,6 +46,7 @@ class Laboratory:
     def __init__(self, engine: Engine, settings: Settings, args: Sequence[str], hash_seed: str, budget: float) -> None:
         self.cpus = usable_cpus()
         self.args = list(args)
+        self.options: list[str] = []  # the arguments, less those that say where the tests are
         self.hash_seed = hash_seed
         self.starts = 0  # of pytest
         self.hang_limit = 0.0  # the longest wait after which the target was taken for hung
@@ -63,8 +64,8 @@ class Laboratory:
         self._wreckers: set[str] = set()
         self._hang_is_real = False
 
-    def study(self, target: str, listing: Result, recorded: Iterable[TestResult]) -> None:
-        self.target, self._root = target, listing.step.root
+    def study(self, target: str, listing: Result, options: list[str], recorded: Iterable[TestResult]) -> None:
+        self.target, self.options, self._root = target, options, listing.step.root
         self._modules = {test.id: test.module for test in listing.tests}
         self._overhead = listing.duration
         self._start_limit = max(_SHORTEST_START_LIMIT, _SLOWDOWN * listing.duration)
@@ -79,11 +80,12 @@ class Laboratory:
         if not self._hang_is_real:  # a cause may merely slow the test down, so the first hang is waited out for longer
             limit = max(limit, min(self._patience / 2, _LONGEST_FIRST_HANG))
         tests = (*setup.before, *setup.neighbours)
-        modules = None if setup.imports is None else [*setup.imports, *map(self.module_of, (*tests, self.target))]
+        modules = self.modules_of(setup)
+        args = [*map(self.argument, modules or ()), *self.options] if setup.imports_in_turn else None
         job = changed(
-            self.job(setup),
+            self.job(setup, args),
             order=[*map(list, setup.beside), [*setup.before, self.target]],
-            modules=modules and list(dict.fromkeys(modules)),
+            modules=modules,
             limits={test: self._limit_of(test) for test in tests} | {self.target: limit},
         )
         result = self.execute(job, share)
@@ -93,6 +95,20 @@ class Laboratory:
             self._hang_is_real = True
             self.hang_limit = max(self.hang_limit, _least(self._settings.timeout or 0, limit))
         return outcome
+
+    def modules_of(self, setup: Setup) -> list[str] | None:
+        """Those that it imports, the target's last; None is all."""
+        if setup.imports is None:
+            return None
+        own = self.module_of(self.target)
+        others = [*setup.imports, *map(self.module_of, (*setup.before, *setup.neighbours))]
+        return [*dict.fromkeys(module for module in others if module != own), own]
+
+    def argument(self, name: str) -> str:
+        """An id or a module as a command line takes it."""
+        path, separator, rest = name.partition("::")
+        path = os.path.relpath(os.path.join(self._root, path))
+        return ("./" if path.startswith(("-", "@")) else "") + path + separator + rest
 
     def job(self, setup: Setup, args: Sequence[str] | None = None) -> Job:
         """The setup's conditions, for whichever tests the arguments select."""

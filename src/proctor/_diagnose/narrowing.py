@@ -57,7 +57,7 @@ class Narrowing:
     def _narrow_conditions(self) -> None:
         present = [name for name in _CONDITIONS if getattr(self.best, name) != getattr(self._base, name)]
         if present:
-            self._try(before=(), beside=(), imports=())
+            self._try(before=(), beside=(), imports=(), imports_in_turn=False)
         for name in present:
             self._try(**{name: getattr(self._base, name)})
 

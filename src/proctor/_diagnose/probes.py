@@ -72,8 +72,10 @@ class Probes:
         yield from (replace(probe, tries=3) for probe in self._orders())
         yield from self._fewer_cpus(10)
         yield Probe("load", replace(self._base, cpus=self.one_cpu().cpus, load=4), tries=3)
-        for _ in range(_SHUFFLES if len(others := self._others()) > 2 else 0):
+        others = self._others()
+        for _ in range(_SHUFFLES if len(others) > 2 else 0):
             yield self._order("after the others, shuffled", self._draw.sample(others, len(others)))
+        yield from self._beside("beside other tests", sorted(others, key=self._lab.duration_of)[-1:], 4)
         yield from self._neighbours(batches=_FEW_TESTS // _WORKERS, tries=1)
         yield from self._pairs()
 
@@ -103,14 +105,20 @@ class Probes:
         yield self._order("after all the others, reversed", self._others()[::-1])
         module = self._lab.module_of(self._puzzle.target)
         if mates := [test for test in self._others() if self._lab.module_of(test) == module]:
+            # Its own class comes last, or that class's fixtures would be made anew for it.
+            holder = self._puzzle.target.partition("[")[0].rpartition("::")[0] + "::"
+            mates.sort(key=lambda test: test.startswith(holder))
             yield self._order("after the rest of its module", mates, imports=())
+        if self._lab.module_of(self._puzzle.tests[-1]) != module:
+            name = "after all the others, and imported last"
+            yield self._order(name, self._others(), imports=(), imports_in_turn=True)
 
     def _pairs(self) -> Iterator[Probe]:
         """Nothing can clean up between two tests. The nearest go first, in case the budget does not last."""
         tests = self._puzzle.tests
         for index in sorted(range(len(tests)), key=lambda index: abs(index - self._position)):
             if tests[index] != self._puzzle.target:
-                yield self._order("after one other test at a time", [tests[index]], imports=())
+                yield self._order("after one other test at a time", [tests[index]], imports=(), imports_in_turn=True)
 
     def _fewer_cpus(self, tries: int) -> Iterator[Probe]:
         for count in (1, 2):

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from dataclasses import replace as changed
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
 
 import msgspec
@@ -18,7 +18,6 @@ from msgspec.structs import replace
 
 from proctor._diagnose.experiments import Setup, Stopped
 from proctor._diagnose.laboratory import FRESH_PLACES, Laboratory, Result
-from proctor._diagnose.selection import options_only
 from proctor._model.files import write_whole
 from proctor._model.secrets import is_secret
 from proctor._model.settings import Settings
@@ -44,13 +43,12 @@ class Reproduction:
 
     def __init__(self, lab: Laboratory, listing: Result, settings: Settings, defaults: Settings) -> None:
         self._lab, self._listing, self._settings, self._defaults = lab, listing, settings, defaults
-        self._options = options_only(lab.args, listing)
 
     def command(self, failure: Failure) -> str:
         setup = failure.setup
         words = [*_launcher(), "run", *self._proctor_options(failure)]
         args = self._naming_the_tests(setup)
-        if args is not None and self._keeps_to(setup, args):
+        if args is not None and self._keeps_to(setup, args, certain=failure.rate == 1):
             workers = len(setup.beside) + 1 if setup.beside else 0
             words += option_words("workers", workers) if setup != Setup() or self._defaults.workers else []
         else:
@@ -88,12 +86,6 @@ class Reproduction:
             words += ["--env", f'"{name}=${name}"' if is_secret(name, value) else shlex.quote(f"{name}={value}")]
         return words
 
-    def _argument(self, name: str) -> str:
-        """An id or a module as a command line takes it."""
-        path, separator, rest = name.partition("::")
-        path = os.path.relpath(os.path.join(self._listing.step.root, path))
-        return ("./" if path.startswith(("-", "@")) else "") + path + separator + rest
-
     def _plugin_options(self, setup: Setup) -> list[str]:
         words = [] if setup.random_seed is None else [f"--randomly-seed={setup.random_seed}"]
         if self._listing.step.random_seed is not None and (setup.before or setup.imports):
@@ -107,37 +99,38 @@ class Reproduction:
         names = [*map(self.stand_in, setup.imports), *setup.neighbours, *setup.before, self._lab.target]
         if len(names) > _MOST_IDS or (setup.beside and setup.imports):
             return None
-        return [*map(self._argument, names), *self._options, *self._plugin_options(setup)]
+        return [*map(self._lab.argument, names), *self._lab.options, *self._plugin_options(setup)]
 
     def _naming_the_modules(self, setup: Setup) -> list[str]:
-        if setup.imports is None:
+        if (modules := self._lab.modules_of(setup)) is None:
             return [*self._lab.args, *self._plugin_options(setup)]
-        needed = {*setup.imports, *map(self._lab.module_of, (*setup.before, *setup.neighbours, self._lab.target))}
-        in_order = dict.fromkeys([*(test.module for test in self._listing.tests), *setup.imports])
-        modules = [self._argument(module) for module in in_order if module in needed]
-        return [*modules, *self._options, *self._plugin_options(setup)]
+        if not setup.imports_in_turn:
+            places = {module: at for at, module in enumerate(dict.fromkeys(t.module for t in self._listing.tests))}
+            modules.sort(key=lambda module: places.get(module, len(places)))
+        return [*map(self._lab.argument, modules), *self._lab.options, *self._plugin_options(setup)]
 
     def stand_in(self, module: str) -> str:
         """Running any test of a module imports it."""
         return next((test.id for test in self._listing.tests if test.module == module), module)
 
-    def _keeps_to(self, setup: Setup, args: Sequence[str]) -> bool:
+    def _keeps_to(self, setup: Setup, args: Sequence[str], certain: bool) -> bool:
         """Whether these arguments work as meant: pytest regroups tests, and plugins sort or shuffle them."""
         target = self._lab.target
         if not (setup.before or setup.beside or setup.imports) and re.fullmatch(r"[\w/.:-]+", target):
             return True
-        job = self._lab.job(setup, args)
+        job = changed(self._lab.job(setup, args), limits=self._limits(setup))
         try:
+            result = self._lab.execute(job)
+            started = [test for test in result.tests if test.attempts]
             if setup.beside:
-                tests = self._lab.execute(changed(job, limits=self._limits(setup))).tests
-                return len({test.attempts[0].worker for test in tests if test.attempts}) == len(setup.beside) + 1
-            due = [*filter(lambda name: "::" in name, map(self.stand_in, setup.imports or ())), *setup.before, target]
-            if setup.imports:  # a stand-in may undo what its module did, and modules are imported in the order given
-                result = self._lab.execute(changed(job, limits=self._limits(setup)))
-                return self._lab.outcome(result).verdict == "failed" and target in [test.id for test in result.tests]
-            looks = range(_LOOKS_AT_A_SHUFFLE if setup.before and self._may_shuffle() else 1)
+                return len({test.attempts[0].worker for test in started}) == len(setup.beside) + 1
+            # The order may be right and the outcome not, since modules are imported in the order given.
+            if certain and self._lab.outcome(result).verdict != "failed":
+                return False
+            looks = range(_LOOKS_AT_A_SHUFFLE if setup.before and self._may_shuffle() else 0)
             listings = (self._lab.execute(changed(job, list_only=True)) for _ in looks)
-            return all([test.id for test in listing.tests] == due for listing in listings)
+            due = [*setup.before, target]
+            return all([test.id for test in each.tests][-len(due) :] == due for each in chain([result], listings))
         except Stopped:
             return not (setup.before or setup.beside or setup.imports)
 

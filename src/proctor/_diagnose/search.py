@@ -235,7 +235,8 @@ def _cause_and_control(setup: Setup, base: Setup, symptom: Symptom) -> tuple[Cau
     if setup.beside:
         return "parallel", replace(setup, beside=())
     if setup.before or setup.imports != ():
-        return "needs" if symptom == PASSES else "order", replace(setup, before=(), imports=())
+        cause: Cause = "needs" if symptom == PASSES else "order"
+        return cause, replace(setup, before=(), imports=(), imports_in_turn=False)
     if setup.load:
         return "load", replace(setup, load=0)
     if setup.cpus:

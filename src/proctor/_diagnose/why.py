@@ -104,7 +104,8 @@ def _investigate(
     record = question.record if target == question.test else recall.find_record(target, settings.like)
     tests = list(dict.fromkeys(test.id for test in listing.tests))
     recorded = recall.recollect(record, tests) if record else None
-    lab.study(target, listing, like.tests_of(record.summary, record.step, target) if record else ())
+    measured = like.tests_of(record.summary, record.step, target) if record else []
+    lab.study(target, listing, selection.options_only(lab.args, listing), measured)
     notebook = Notebook(lab, on_start)
     search = Search(Puzzle(target, tests, _conditions(settings), recorded), notebook, secrets.randbits(32))
     finding = search.run()
