@@ -53,6 +53,12 @@ def test_children_that_ran_together_do_not_hide_each_other(make):
     assert all(one[1] <= other[0] for row in rows for one, other in pairwise(row))
 
 
+def test_a_childs_bar_names_its_files_without_their_folders(make):
+    child = Activity(kind="process", name="/usr/bin/python /app/x.py a/b", start=0, duration=1, outcome="SIGABRT")
+    rows = lay_out(make.summary([make.test("a", make.attempt("passed", activities=[child]))])).rows
+    assert rows[1].bars[0].label == "python x.py a/b: SIGABRT"
+
+
 def test_tests_that_overlap_by_rounding_keep_to_one_row(make):
     tests = [make.test(f"t{n}", make.attempt("passed", start=n / 1000, duration=0.0012)) for n in range(50)]
     assert len(lay_out(make.summary(tests)).rows) == 1

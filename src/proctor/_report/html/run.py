@@ -5,12 +5,11 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import msgspec
-
 from proctor._model.settings import Settings
+from proctor._model.spelling import option_words
 from proctor._model.summary import BAD, Step, Summary
 from proctor._report.html import payload, timeline
-from proctor._report.html.marks import TEST_MARKS
+from proctor._report.html.marks import MARKS, TEST_MARKS
 from proctor._report.html.page import render
 from proctor._report.parts import is_repeated, place
 from proctor._report.verdict import run_word
@@ -27,7 +26,6 @@ _SCRIPTS = (
     "details.js",
     "main.js",
 )
-_SEPARATORS = {"retry-on": ",", "gpus": ",", "cpus": ",", "shard": "/"}  # other lists repeat their option
 _MOST_LISTED = 100  # incidents, steps, modules or failures in the plain HTML, which nothing compresses
 
 
@@ -61,11 +59,11 @@ def run_page(summary: Summary) -> bytes:
         counts={mark: counts[mark] for mark in TEST_MARKS if counts[mark]},
         incidents=payload.by_urgency(summary.incidents),
         failures=[test for test in summary.tests if test.verdict in BAD],
-        modules=list({each.id: each for step in summary.steps for each in step.modules}.values()),
+        modules=list({(each.id, each.verdict): each for step in summary.steps for each in step.modules}.values()),
         steps=_worth_listing(summary.steps),
         repeated=is_repeated(summary),
         timeline=laid_out,
-        legend=[mark for mark in (*TEST_MARKS, "span", "process", "service", "leak", "burst") if mark in drawn],
+        legend={MARKS[mark].sign: mark for mark in MARKS if mark in drawn}.values(),
         payload=payload.pack(summary, laid_out),
         most=_MOST_LISTED,
         note=payload.note,
@@ -95,18 +93,10 @@ def _step_command(step: Step) -> str:
 
 def _options(settings: Settings) -> Iterator[str]:
     """The options that are not at their defaults, wherever they were given, as a command line would give them."""
-    for name, value in msgspec.to_builtins(settings).items():
-        flag = "-n" if name == "n" else f"--{name}"
-        if isinstance(value, dict):
-            values = [f"{variable}={text}" for variable, text in value.items()]
-        elif isinstance(value, tuple | list):
-            values = [_SEPARATORS[name].join(map(str, value))] if name in _SEPARATORS else list(value)
-        else:
-            values = [str(value).removesuffix(".0") if isinstance(value, float) else str(value)]
-        if value is True:
-            yield flag
-        elif name not in ("json", "junitxml"):
-            yield from (word for each in values for word in (flag, each))
+    defaults = Settings()
+    for name in settings.__struct_fields__:
+        if name not in ("json", "junitxml") and getattr(settings, name) != getattr(defaults, name):
+            yield from option_words(name, getattr(settings, name))
 
 
 def _worth_listing(steps: list[Step]) -> list[Step]:

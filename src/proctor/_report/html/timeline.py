@@ -17,6 +17,7 @@ _MOST_ROWS = 6  # of one kind in one lane; beyond that, bars share the last
 _JITTER = 0.001  # seconds by which bars that follow each other may seem to overlap
 _LONGEST = 1e9  # seconds; keeps sums finite whatever a summary claims
 _LABEL_LENGTH = 120
+_FOLDERS = re.compile(r"(?<!\S)/\S*/")  # of a command's absolute paths, which would fill a short bar
 
 
 class Bar(Struct, omit_defaults=True, gc=False):
@@ -83,7 +84,8 @@ def _add_attempts(groups: _Groups, summary: Summary, timed: bool) -> None:
             mark = "flaky" if test.flaky and attempt.verdict == "passed" else attempt.verdict
             groups[lane, "tests"].append(Bar(start, duration, mark, test=index, attempt=number))
             for each in attempt.activities:
-                label = one_line(f"{each.name}: {each.outcome}" if each.outcome else each.name, _LABEL_LENGTH)
+                name = _FOLDERS.sub("", each.name) if each.kind == "process" else each.name
+                label = one_line(f"{name}: {each.outcome}" if each.outcome else name, _LABEL_LENGTH)
                 bar = Bar(_seconds(each.start), _seconds(each.duration), each.kind, label, index, number)
                 groups[lane, each.kind].append(bar)
 

@@ -98,11 +98,13 @@ class Details {
       ["Leaks alive", attempt.leaks_alive?.toString()],
       ...(attempt.properties ?? []),
     ].filter(([, value]) => value);
+    const lines = message?.split("\n") ?? [];
+    const gist = lines.every((each) => detail?.includes(each.trim())) ? lines[0] : message; // the traceback has the rest
     const outputs = Object.entries(attempt.output ?? {}).filter(([, text]) => text);
     return element(
       "section",
       element("h3", element("span", `Attempt ${number}`), badge(this.run, verdict), element("small", when)),
-      message && !told.has(message) && element("p.message", message),
+      message && !told.has(message) && element("p.message", gist),
       facts.length > 0 && element("dl.facts", facts.map(([name, value]) => [element("dt", name), element("dd", value)])),
       detail && !told.has(detail) && folded(verdict === "failed" ? "Traceback" : "Report", true, this.#traceback(detail)),
       outputs.map(([name, text]) => folded(name, true, element("pre", text))),
