@@ -44,6 +44,14 @@ def test_why_draws_each_experiment_that_had_a_verdict(tab, examples):
     assert "1 without a verdict" in tab.text(".rates")
 
 
+def test_why_tells_of_imports_and_of_a_search_that_was_cut_short(tab, examples):
+    explanation = examples.explanation()
+    explanation.culprits, explanation.imports, explanation.complete = ["a.py::t", "b.py::t"], ["b.py"], False
+    tab.open(why_page(explanation))
+    assert "cut short" in tab.text("h1")
+    assert "a.py::t\nb.py::t importing its module is enough" in tab.text("main")
+
+
 def test_each_cause_has_its_own_title():
     pages = [
         why_page(diagnosis.Explanation(test="t", cause=cause, runs=0, reproduce=""))
