@@ -89,7 +89,7 @@ class Laboratory:
             limits={test: self._limit_of(test) for test in tests} | {self.target: limit},
         )
         result = self.execute(job, share)
-        self._learn(result)
+        self._learn(setup, result)
         outcome = self.outcome(result)
         if outcome.kind == "timeout":
             self._hang_is_real = True
@@ -162,10 +162,10 @@ class Laboratory:
             outcome = Outcome("none", message=[*reasons, "it was never reached"][0])
         return changed(outcome, duration=result.duration)
 
-    def _learn(self, result: Result) -> None:
+    def _learn(self, setup: Setup, result: Result) -> None:
         attempts = {test.id: test.attempts[0] for test in result.tests if test.attempts}
         for test, attempt in attempts.items():
-            self._durations[test] = max(attempt.duration, self._durations.get(test, 0) if test == self.target else 0)
+            self._durations[test] = attempt.duration
             if test != self.target and attempt.verdict in ("crashed", "timeout"):
                 self._wreckers.add(test)
         own = attempts.get(self.target)
@@ -173,7 +173,7 @@ class Laboratory:
             self._slowest = max(self._slowest or 0, own.duration)
         elif own and own.verdict in ("failed", "crashed") and self._slowest is not None:
             self._slowest = max(self._slowest, own.duration / _SLOWDOWN * 2)
-        if len(attempts) == 1 and own:
+        if own and setup == Setup():
             self._overhead = max(0.0, result.duration - own.duration)
 
     def _limit_of(self, test: str) -> float:

@@ -11,7 +11,7 @@ Item = TypeVar("Item")
 
 _CONDITIONS = ("random_seed", "hash_seed", "load", "cpus")
 _MOST_CULPRITS = 8  # with more, the cause is the sheer number of tests, and singling them out would take for ever
-_RUNS_TO_CONFIRM = 12
+_RUNS_TO_CONFIRM = 10
 
 
 class _ShortOfTime(Exception):

@@ -68,7 +68,7 @@ class Search:
                 return None
         if finding := self._hunt(self._probes.for_failure(), FAILS.shown_by):
             return finding
-        if self.lasting or all(entry.outcome.verdict == "none" for entry in notebook.entries):
+        if self.lasting or self.never_ran():
             return None
         while not self._ever(FAILS) and len(notebook.outcomes(self.base)) < 20:
             notebook.run(self.base, "probe")
@@ -98,6 +98,9 @@ class Search:
         theirs = self._puzzle.recorded.outcome
         return outcome.kind == theirs.kind or signature(outcome.message) == signature(theirs.message)
 
+    def never_ran(self) -> bool:
+        return {entry.outcome.verdict for entry in self._notebook.entries} == {"none"}
+
     def _always(self, symptom: Symptom) -> bool:
         return all(map(symptom.shown_by, self._notebook.outcomes(self.base)))
 
@@ -108,6 +111,8 @@ class Search:
         self, probes: Iterable[Probe], wanted: Callable[[Outcome], bool], thrifty: bool = False
     ) -> Finding | None:
         for probe in probes:
+            if probe.family != "order" and "order" in self.tried and self.never_ran():
+                return None
             if thrifty and self._lab.time_left() < _RUNS_IN_RESERVE * self._lab.estimate(self.base):
                 raise Stopped
             try:

@@ -24,7 +24,7 @@ def _company(setup: Setup) -> str:
         return " and ".join(items) if len(items) <= 3 else plural(len(items), noun)
 
     if setup.beside:
-        return f"while {name(setup.neighbours, 'test')} runs on another worker"
+        return f"when it runs beside {name(setup.neighbours, 'test')}"
     parts = [f"after {name(list(setup.before), 'test')}"] if setup.before else []
     if setup.imports != ():
         parts.append(f"once {name(list(setup.imports or ['every module']), 'module')} has been imported")
@@ -55,7 +55,7 @@ def finding_sentence(finding: Finding, notebook: Notebook, search: Search) -> st
         )
     if seen := sum(FAILS.shown_by(entry.outcome) for entry in notebook.entries):
         return f"It failed in {seen} of {plural(total, 'run')}, but the search ended before a cause was confirmed."
-    if notebook.entries and all(entry.outcome.verdict == "none" for entry in notebook.entries):
+    if search.never_ran():
         return f"It never ran: {notebook.entries[0].outcome.message or 'it was skipped'}."
     return f"It did not fail in {plural(total, 'run')}."
 
@@ -111,7 +111,7 @@ def _about_no_cause(finding: Finding, notebook: Notebook, search: Search) -> Ite
         yield from _strongest_lead(notebook)
     elif finding.setup != Setup():
         yield f"A lead, not confirmed: it failed {finding.setup.describe()}."
-    if runs and not shown and any(entry.outcome.verdict != "none" for entry in notebook.entries):
+    if runs and not shown and not search.never_ran():
         yield f"Alone it may still fail in up to {show_rate(high)} of runs (0 of {runs})."
     if search.passes_afresh:
         yield "It passed with an empty home and temporary directory, so a file in one of them may be the cause."
