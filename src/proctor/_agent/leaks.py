@@ -146,7 +146,7 @@ class Leaks:
             return True
         # A server hands down the name of the test during which it was started.
         mark = procfs.variable(orphan.pid, _TEST_VARIABLE)
-        if not mark or mark.startswith(tuple(f"{each.name} (".encode(errors="replace") for each in self._acting)):
+        if not mark or mark == Real.variable(_TEST_VARIABLE.encode()):
             return False
         return mark == procfs.variable(other.pid, _TEST_VARIABLE)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import importlib
 import os
@@ -57,7 +58,7 @@ def _run(runner: Runner, watch: Watch, style: str) -> int:
     bridge.attach(watch)
     try:
         status = int(runner.run(watch, style))
-        if not sys.stdout.closed:
+        with contextlib.suppress(AttributeError, ValueError):  # a test may have replaced or closed it
             sys.stdout.flush()
     except KeyboardInterrupt:
         status = 2

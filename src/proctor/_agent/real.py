@@ -12,6 +12,7 @@ import time
 class Real:
     close = os.close
     exit = os._exit
+    variable = os.environb.get
     getpid = os.getpid
     listdir = os.listdir
     open = os.open

@@ -58,14 +58,14 @@ def serve(link: Link) -> None:
     gc.freeze()  # or each child's collections would copy every page
     while True:
         try:
-            own_group = link.receive("fork")[1]
+            _, own_group, log = link.receive("fork")
         except KeyboardInterrupt:
             continue
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)  # about native threads
             pid = os.fork()
         if pid == 0:
-            return _become_fresh(link, own_group)
+            return _become_fresh(link, own_group, log)
         link.send("forked", pid)
         link.send("exited", _wait(pid))
 
@@ -80,8 +80,13 @@ def _wait(pid: int) -> int:
             Real.exit(1)
 
 
-def _become_fresh(link: Link, own_group: bool) -> None:
+def _become_fresh(link: Link, own_group: bool, log: str) -> None:
     link.close()
+    if log:
+        file = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+        os.dup2(file, 1)
+        os.dup2(file, 2)
+        os.close(file)
     if own_group:
         os.setpgid(0, 0)
     if numpy_random := sys.modules.get("numpy.random"):

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import os
-import subprocess
 import sys
 import traceback
+from subprocess import CalledProcessError
 from typing import Any, NoReturn
 
 from . import procfs
@@ -60,7 +60,7 @@ class Watch:
     def note_error(self, error: BaseException) -> None:
         """See whether a phase ended because a child process died."""
         for cause in _causes(error):
-            if isinstance(cause, subprocess.CalledProcessError) and cause.returncode < 0:
+            if isinstance(cause, CalledProcessError) and cause.returncode < 0:
                 self._child_crashed = True
                 self.link.send("child-died", _program(cause.cmd), -cause.returncode)
             elif hasattr(type(cause), "proctor_child_crash") or "proctor_child_crash" in vars(cause):

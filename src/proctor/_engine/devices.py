@@ -7,6 +7,7 @@ from collections import Counter
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from proctor._engine.inspector import LEAKED
 from proctor._model.settings import Settings
 from proctor._process import gpus
 
@@ -73,7 +74,7 @@ class Devices:
         pids = {
             killed.pid,
             killed.child.pid,
-            *(each.pid for each in killed.scene.processes if not each.label.startswith("leaked")),
+            *(each.pid for each in killed.scene.processes if not each.label.startswith(LEAKED)),
         }
         loop = asyncio.get_running_loop()
         limit = loop.time() + _RELEASE_PATIENCE

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import os
+import termios
 from collections.abc import Callable, Coroutine, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -27,6 +28,14 @@ _T = TypeVar("_T")
 _LAST_GRACE = 1.0  # seconds, for the orphans of a keeper that was killed
 
 
+def _terminal_modes() -> list[Any] | None:
+    """Those of standard input, if it is a terminal and proctor is in its foreground."""
+    try:
+        return termios.tcgetattr(0) if os.tcgetpgrp(0) == os.getpgrp() else None
+    except (OSError, termios.error):
+        return None
+
+
 class Engine:
     """One for a process. Its methods are ordinary calls: the loop runs only inside them."""
 
@@ -37,6 +46,7 @@ class Engine:
         self.templates = Templates(self)
         self.signals.in_debugger = lambda: any(each.in_debugger for each in self.watching)
         self.signals.groups = lambda: {group for each in self.watching if (group := each.own_group())}
+        self._terminal_modes = _terminal_modes()
         self._loop = asyncio.new_event_loop()
         self._loop.set_exception_handler(self._on_error)
         self._loop.add_reader(self.signals.descriptor, self._on_signal)
@@ -46,15 +56,16 @@ class Engine:
         self._runs: list[Run] = []
         self._early = early.take()
         # A shell that replaced itself with proctor may have handed down children, which are not ours to end.
-        self._strangers = {each.identity for each in procfs.descendants(os.getpid())}
+        early_keeper = self._early and self._early[0].pid
+        inherited = (each for each in procfs.descendants(os.getpid()) if each.parent == os.getpid())
+        self._strangers = {each.identity for each in inherited if each.pid != early_keeper}
         self._keeper_was_lost = False
         libc.become_subreaper()
         return self
 
     def __exit__(self, *_: object) -> None:
         try:
-            self._error = None
-            self.complete(self._close())
+            self.end_everything()
             for run in self._runs[:]:
                 run.discard_files()
         finally:
@@ -108,6 +119,11 @@ class Engine:
         except asyncio.CancelledError:
             raise self._error or RuntimeError("the engine's work was cancelled") from None
 
+    def end_everything(self) -> None:
+        """Drop all work, and end every process."""
+        self._error = None
+        self.complete(self._close())
+
     def _on_error(self, loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
         """A fault in a callback must end the run, not leave it waiting for ever."""
         self._error = self._error or context.get("exception") or RuntimeError(context["message"])
@@ -117,6 +133,11 @@ class Engine:
         self.signals.read()
         for each in self.watching:
             each.wake()
+
+    def restore_terminal(self) -> None:
+        """A process that was killed could not put the terminal's modes back."""
+        if self._terminal_modes and _terminal_modes():
+            termios.tcsetattr(0, termios.TCSANOW, self._terminal_modes)
 
     def start(self, what: Launch, child: Child, agent: bool) -> Slot:
         """Start a process in a slot that holds no other."""
@@ -165,6 +186,8 @@ class Engine:
             task.cancel()
         self._dismiss_early()
         self.templates.hang_up()
+        self.watching.clear()
+        self._idle.clear()
         await asyncio.gather(*map(self.retire, list(self._slots.values())))
         if self._keeper_was_lost:
             await end_processes(self._orphans, lambda: _LAST_GRACE)

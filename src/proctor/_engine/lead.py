@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 from proctor._engine.catalog import Described
 from proctor._engine.life import Ending, live
+from proctor._engine.live_view import live_lines
+from proctor._engine.pool import Pool
 from proctor._engine.session import Session
 from proctor._model import events, verdicts
 
 if TYPE_CHECKING:
-    from proctor._engine.pool import Pool
     from proctor._engine.suite import Suite
 
 _GATHER = 0.03  # seconds for which records are gathered before the lead is woken
@@ -98,8 +99,6 @@ class Lead(Session):
             self._start_pool(1, left)
 
     def _start_pool(self, size: int, tests: list[int] | None) -> None:
-        from proctor._engine.pool import Pool
-
         self.between_tests()
         self.replaying = self.suite.relay.flowing = True
         self.pool = Pool(self.suite, self, size)
@@ -142,7 +141,8 @@ class Lead(Session):
         self._ask_again = self.now + 0.15
         chunk = relay.read()
         self.replaying = relay.flowing or relay.position < relay.size
-        self.send("answer", chunk, self.pool.live_lines() if self.pool and self._shows_live else [], not self.replaying)
+        lines = live_lines(self.pool.workers.values()) if self.pool and self._shows_live else []
+        self.send("answer", chunk, lines, not self.replaying)
         self.between_tests()
 
     def _on_node(self, key: int, workerinput: dict[str, Any], basetemp: str | None) -> None:

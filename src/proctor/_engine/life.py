@@ -36,7 +36,7 @@ async def live(session: Session, launch: Launch, owner: object, forked: bool) ->
     if forked:
         template = stage.engine.templates.take(launch, list(stage.settings.preload), session.suite.search_path)
         session.slot = template.slot
-        template.fork(session.child, session.connected)
+        template.fork(launch, session.child, session.connected)
     else:
         session.slot = stage.engine.start(launch, session.child, agent=True)
         session.slot.answer_next_agent(session.connected)

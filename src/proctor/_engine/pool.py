@@ -9,22 +9,18 @@ from typing import TYPE_CHECKING, Any
 
 from proctor._engine import durations, isolation
 from proctor._engine.catalog import Described
-from proctor._engine.life import Ending, live
+from proctor._engine.life import live
+from proctor._engine.losses import Losses
 from proctor._engine.schedule import Schedule
 from proctor._engine.units import Unit, own_units, shared_units
 from proctor._engine.worker import Brief, Worker
 from proctor._model import verdicts
-from proctor._model.summary import Incident
-from proctor._model.text import clean, plural, show_duration
+from proctor._model.text import clean
 
 if TYPE_CHECKING:
     from proctor._engine.lead import Lead
     from proctor._engine.session import Session
     from proctor._engine.suite import Suite
-
-_STRIKES = 5  # failed starts in a row after which a seat is given up; a timeout counts twice
-_BACKOFF = 0.1  # seconds before the second start; it doubles
-_MOST_LIVE_LINES = 12
 
 
 class Pool:
@@ -36,11 +32,10 @@ class Pool:
         self.statuses: list[int] = []  # with which workers stopped the run
         self._lead: Lead | None = lead
         self._isolated = suite.settings.isolate != "none"
-        self._workers: dict[int, Worker] = {}
+        self.workers: dict[int, Worker] = {}
         self._busy = 0
         self._changed = asyncio.Event()
-        self._strikes: Counter[int] = Counter()
-        self._import_deaths: Counter[str] = Counter()
+        self._losses = Losses(self)
         self._latest_node: dict[str, Any] | None = None
         suite.on_retry, suite.on_halt, suite.publish = self._retry, self._halt, self._publish
 
@@ -66,7 +61,7 @@ class Pool:
     # Seats.
 
     async def _serve(self, seat: int) -> None:
-        while self._strikes[seat] < _STRIKES and not self._over:
+        while not self._losses.is_given_up(seat) and not self._over:
             if (brief := self._next_brief(seat)) is not None:
                 await self._employ(seat, brief)
             elif self._busy:
@@ -88,12 +83,12 @@ class Pool:
 
         schedule = self.schedule
         wanted = schedule.shared_kinds()
-        starting = Counter(each.brief.gpus for each in self._workers.values() if each.hand.kinds and not each.ready)
+        starting = Counter(each.brief.gpus for each in self.workers.values() if each.hand.kinds and not each.ready)
         counts = {
             gpus for (gpus, lane), more in wanted.items() if lane == seat or (lane is None and more > starting[gpus])
         }
         # A seat that failed to start tries on though no work is left, so that the verdict does not hang on timing.
-        if not self._isolated and (not self.suite.selected or self._strikes[seat]):
+        if not self._isolated and (not self.suite.selected or self._losses.backoff(seat)):
             counts.add(0)
         if 0 in counts and (brief := with_devices(Brief("shared"))):
             return brief
@@ -113,7 +108,7 @@ class Pool:
 
     async def run_errand(self, brief: Brief, avoid: Sequence[str] = ()) -> Worker | None:
         """Before the seats are at work: run a process that runs no test. None if there is no going on."""
-        while self._strikes[0] < _STRIKES and not self._over:
+        while not self._losses.is_given_up(0) and not self._over:
             brief.devices = self.suite.devices.claim(0) or []
             known, self.suite.lost_modules = self.suite.lost_modules, self.suite.lost_modules | dict.fromkeys(avoid, "")
             worker, again = await self._employ(0, brief)
@@ -125,7 +120,7 @@ class Pool:
     async def _employ(self, seat: int, brief: Brief) -> tuple[Worker, bool]:
         """Run one process to its end. Returns it, and whether its brief is still to be done."""
         suite, stage = self.suite, self.stage
-        worker = self._workers[seat] = Worker(self, seat, brief)
+        worker = self.workers[seat] = Worker(self, seat, brief)
         self._busy += 1
         self.schedule.hands.append(worker.hand)
         self._request_node(worker)
@@ -152,9 +147,9 @@ class Pool:
         ending = await live(
             worker, launch, worker.owner, forked=suite.forks and (brief.purpose != "shared" or stage.job.forked)
         )
-        del self._workers[seat]
+        del self.workers[seat]
         suite.devices.release(brief.gpus, brief.devices)
-        again = self._settle(worker, ending)
+        again = self._losses.settle(worker, ending)
         self.schedule.leave(worker.hand)
         if again and brief.purpose == "module" and brief.modules:
             self.modules.appendleft(brief.modules[0])
@@ -164,96 +159,25 @@ class Pool:
         error = ending.incident and ending.incident.detail
         suite.relay.add("down", worker.key, worker.workeroutput if ending.how == "clean" else None, error, worker.is_up)
         self.work_changed()
-        if 0 < self._strikes[seat] < _STRIKES and not self._over:
-            await asyncio.sleep(_BACKOFF * 2 ** (self._strikes[seat] - 1))
+        if not self._over:
+            await asyncio.sleep(self._losses.backoff(seat))
         self._busy -= 1
         self._changed.set()
         return worker, again
-
-    # How a worker ended.
-
-    def _settle(self, worker: Worker, ending: Ending) -> bool:
-        """Returns whether the process never got as far as its brief."""
-        incident, suite = ending.incident, self.suite
-        if ending.how in ("unforked", "stopped"):
-            return True
-        if worker.ready or worker.listed:
-            self._strikes[worker.seat] = 0
-            if incident and incident.fatal and not worker.finished_tests and worker.phase != "shutdown":
-                self._stumbled(worker, incident)
-            elif (
-                incident is None and worker.said_status not in (0, verdicts.NOTHING_COLLECTED) and not worker.explained
-            ):
-                detail = f"{worker.worker} ended with status {worker.said_status}, though none of its tests failed"
-                self.stage.happened(
-                    Incident(kind="error", phase="shutdown", detail=detail, worker=worker.worker, fatal=True)
-                )
-            return False
-        if incident and worker.phase == "collect" and (worker.subject or worker.brief.modules):
-            return self._died_importing(worker, incident)
-        if incident is None:
-            if suite.halted:
-                return False
-            worker.phase = "startup"
-            worker.scene.output = worker.output()
-            incident = worker.incident(worker.said_status, fatal=False)
-        self._failed_to_start(worker, incident)
-        return True
-
-    def _stumbled(self, worker: Worker, incident: Incident) -> None:
-        waiting = [*worker.hand.held, *(worker.hand.unit.tests if worker.hand.unit else ())]
-        if not waiting or not worker.hand.held:
-            self._strikes[worker.seat] = worker.strikes_before + 1
-            if self._strikes[worker.seat] >= _STRIKES:
-                self.stage.say(f"{worker.worker} is given up: it keeps dying before its first test")
-        else:
-            self.suite.blame_for_stumbling(worker, waiting[0], incident)
-
-    def _died_importing(self, worker: Worker, incident: Incident) -> bool:
-        suite, brief = self.suite, worker.brief
-        if brief.purpose == "survey" and brief.modules is None:
-            return False  # the module gets another chance, in a process of its own
-        module = incident.subject = incident.module = worker.subject or (brief.modules or [""])[0]
-        self._import_deaths[module] += 1
-        if brief.purpose == "shared" and self._import_deaths[module] > _STRIKES + self.size:
-            self._failed_to_start(worker, incident)
-            return True
-        suite.module_was_fatal(worker, incident)
-        # One death in a shared worker may have come from outside, and would cost the run a whole module.
-        if brief.purpose != "shared" or incident.kind == "timeout" or self._import_deaths[module] > 1:
-            if suite.first_time("lost", module):
-                suite.publish(worker, "lost_module", module, incident.detail)
-            suite.lost_modules[module] = incident.detail
-        if brief.unit:
-            for index in brief.unit.tests:
-                suite.cases[index].done = True
-            brief.unit.tests.clear()
-        self._module_done(brief, [], [])
-        return brief.purpose in ("shared", "scout")
-
-    def _failed_to_start(self, worker: Worker, incident: Incident) -> None:
-        self._strikes[worker.seat] += 1 + (incident.kind == "timeout")
-        incident.fatal = self._strikes[worker.seat] >= _STRIKES
-        incident.detail = f"{worker.worker} {incident.detail}{'; given up' if incident.fatal else '; trying again'}"
-        if not incident.fatal and self._strikes[worker.seat] > 2:
-            incident.report, incident.processes = "", []  # the first and the last tell it all
-        self.stage.happened(incident)
-        self.stage.say(incident.detail)
 
     # The lead.
 
     @property
     def awaits_lead(self) -> bool:
-        return any(worker.node is None for worker in self._workers.values())
+        return any(worker.node is None for worker in self.workers.values())
 
     @property
     def awaits_start(self) -> bool:
         """Where each worker has its own order, they start together, or their overlap would depend on start-up."""
         lined_up = self.suite.selection.lanes and not self.suite.halted
-        return bool(lined_up) and any(not each.ready and each.key <= self.size + 1 for each in self._workers.values())
+        return bool(lined_up) and any(not each.ready and each.key <= self.size + 1 for each in self.workers.values())
 
     def _request_node(self, worker: Worker) -> None:
-        worker.strikes_before = self._strikes[worker.seat]
         if self._lead:
             self.suite.relay.add("node", worker.key, worker.worker, urgent=True)
         else:
@@ -261,7 +185,7 @@ class Pool:
 
     def node_configured(self, key: int, workerinput: dict[str, Any], basetemp: str | None) -> None:
         self._latest_node = workerinput
-        for worker in self._workers.values():
+        for worker in self.workers.values():
             if worker.key == key:
                 worker.node = workerinput, basetemp
                 worker.give_orders()
@@ -271,7 +195,7 @@ class Pool:
         self._lead = None
         if self._latest_node is None:
             self.suite.halt()
-        for worker in self._workers.values():
+        for worker in self.workers.values():
             if worker.node is None:
                 self._improvise_node(worker)
 
@@ -287,17 +211,6 @@ class Pool:
         else:
             self.suite.relay.add(*record)
 
-    def live_lines(self) -> list[str]:
-        now, lines = self.stage.engine.signals.now(), []
-        for _, worker in sorted(self._workers.items()):
-            age = now - worker.began if worker.test_began is None else self.stage.run.elapsed() - worker.test_began
-            doing = worker.doing().removeprefix(f"{worker.worker} ") if worker.is_expected_to_move() else "waiting"
-            shown = "".join(char if char.isprintable() else "?" for char in doing)
-            lines.append((-age, f"  {worker.worker:<5}{show_duration(round(age, 1)):>7}  {shown}"))
-        if (hidden := len(lines) - _MOST_LIVE_LINES) > 0:
-            return [*(line for _, line in sorted(lines)[:_MOST_LIVE_LINES]), f"  and {plural(hidden, 'more worker')}"]
-        return [line for _, line in lines]
-
     # Work.
 
     def welcome(self, worker: Worker) -> None:
@@ -312,7 +225,7 @@ class Pool:
         elif brief.purpose == "module":
             indexes = suite.add(found)
             worker.local_of = {index: local for local, index in enumerate(indexes)}
-            self._module_done(brief, [test[0] for test in found], worker.deselected)
+            self.module_done(brief, [test[0] for test in found], worker.deselected)
             units = own_units(suite.cases, suite.refuse_impossible(indexes), suite.settings.isolate == "test")
             if first := next((unit for unit in units if not unit.gpus), None):
                 units.remove(first)
@@ -329,7 +242,7 @@ class Pool:
         self.suite.relay.add("selected", [found[index][0] for index in chosen], deselected + left_out, True)
         return chosen
 
-    def _module_done(self, brief: Brief, ids: list[str], deselected: list[str]) -> None:
+    def module_done(self, brief: Brief, ids: list[str], deselected: list[str]) -> None:
         if brief.purpose == "module":
             self.uncollected -= 1
             self.suite.relay.add("selected", ids, deselected, not self.uncollected)
@@ -354,7 +267,7 @@ class Pool:
         self._changed.set()
 
     def _halt(self) -> None:
-        for worker in self._workers.values():
+        for worker in self.workers.values():
             if worker.ready:
                 worker.release()
         self._changed.set()
@@ -367,7 +280,7 @@ class Pool:
         self._changed.set()
 
     def feed_the_hungry(self) -> None:
-        for worker in self._workers.values():
+        for worker in self.workers.values():
             if worker.hungry:
                 worker.feed()
 
@@ -375,7 +288,7 @@ class Pool:
         """Have the worker with the longest queue give it back. Returns a test that may come of it."""
         victims = [
             each
-            for each in self._workers.values()
+            for each in self.workers.values()
             if each is not thief and (unit := each.hand.unit) and unit.divisible and unit.kind in thief.hand.kinds
             if len(each.hand.held) > 1 and not each.released
         ]

@@ -6,6 +6,7 @@ import contextlib
 import os
 import signal
 import time
+import traceback
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -19,8 +20,9 @@ from proctor._engine.journal import Journal, new_run_id
 from proctor._engine.leaks import LeakBook
 from proctor._engine.private import PrivateDirectories
 from proctor._engine.stage import Stage, blank_step
-from proctor._model import events, store
+from proctor._model import events, store, verdicts
 from proctor._model.bursts import find_bursts
+from proctor._model.errors import UsageError
 from proctor._model.files import write_whole
 from proctor._model.ledger import Ledger
 from proctor._model.summary import Incident, Step, Summary
@@ -119,8 +121,20 @@ class Run:
         if self.engine.interrupted or self.expired:
             self.skip(job, "not_run", "interrupted" if self.engine.interrupted else "the deadline has passed")
         else:
-            self.engine.complete(Stage(self, job).perform())
+            self._perform(Stage(self, job))
         return self.ledger.latest_step()
+
+    def _perform(self, stage: Stage) -> None:
+        """A fault in proctor itself still ends the tree, and leaves red reports."""
+        try:
+            self.engine.complete(stage.perform())
+        except UsageError:
+            raise
+        except Exception as error:
+            self.engine.end_everything()
+            stage.step.runner_status, stage.step.reported = verdicts.INTERNAL_ERROR, False
+            detail, report = f"internal error in proctor: {error!r}", traceback.format_exc()
+            stage.happened(Incident(kind="error", phase="run", detail=detail, report=report, fatal=True))
 
     def skip(self, job: Job, state: Literal["skipped", "not_run"], reason: str) -> None:
         step = msgspec.structs.replace(blank_step(job, self.elapsed()), state=state, reason=clean(reason))

@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 import asyncio
-import os
-import signal
-import socket
 from typing import TYPE_CHECKING, Any
 
 from proctor._agent import procfs
-from proctor._agent.evidence import STACK_SIGNAL
 from proctor._engine import post_mortem
 from proctor._engine.catalog import Described
-from proctor._engine.supervised import NEVER, Supervised
+from proctor._engine.connected import Connected
+from proctor._engine.supervised import NEVER
 from proctor._engine.trial import Trial
 from proctor._model import events
 from proctor._model.summary import Activity, Attempt, Incident, Phase
 from proctor._model.text import shorten, signal_name
-from proctor._process.channel import Channel
 from proctor._process.slot import end_processes
 
 if TYPE_CHECKING:
@@ -25,17 +21,15 @@ if TYPE_CHECKING:
     from proctor._engine.suite import Suite
 
 _PLACES = {"startup": "in start-up", "collect": "in collection", "run": "between tests", "shutdown": "in shutdown"}
-_SKEW = 5.0  # seconds by which an agent's clock may differ from ours before it is taken for faked
 
 
-class Session(Supervised):
-    """Each kind of message has a method `_on_KIND`. Tests are named by their index in the process's own list."""
+class Session(Connected):
+    """Tests are named by their index in the process's own list."""
 
     def __init__(self, suite: Suite, worker: str) -> None:
         super().__init__(suite.stage, worker)
         self.suite: Suite = suite
         self.key: int = suite.new_key()
-        self.channel: Channel | None = None
         self.described: list[Described] = []  # what the process has collected
         self.index_of: dict[int, int] = {}  # from the process's own numbering to the catalog's
         self.trial: Trial | None = None  # the test that the process is in
@@ -46,100 +40,20 @@ class Session(Supervised):
         self.said_status: int | None = None
         self.said_finished = False
         self.log, self.log_start = "", 0
-        self._files: dict[str, int] = {}
         self._service_logs: dict[str, str] = {}
         self._whole_due = NEVER
-        self._elapsed = 0.0
         self._tasks: set[asyncio.Task[None]] = set()
-        self._handlers = {
-            name[4:].replace("_", "-"): getattr(self, name) for name in dir(type(self)) if name[:4] == "_on_"
-        }
         self.set_clock(self.stage.settings.startup_timeout)
-
-    # The line to the agent.
-
-    def connected(self, connection: socket.socket, pid: int) -> None:
-        if self.pid not in (None, pid):
-            connection.close()
-            return
-        first, self.pid = self.pid is None, pid
-        self.channel = Channel(connection, self._hear, self._line_closed)
-        if first:
-            self.give_orders()
-
-    def give_orders(self) -> None:
-        raise NotImplementedError
-
-    def may_nap(self) -> bool:
-        return False
-
-    def send(self, *message: object) -> None:
-        if self.channel:
-            self.channel.send(*message)
-
-    def catch_up(self) -> None:
-        if self.channel is None or not self.channel.open:
-            self.slot.accept()
-        if self.channel:
-            self.channel.drain()
-
-    def cut_off(self) -> None:
-        if self.channel:
-            channel, self.channel = self.channel, None
-            channel.close()
-        self.slot.answer_next_agent(None)
-
-    def _line_closed(self) -> None:
-        if self.channel:  # a test may have closed it, and then the agent calls again
-            self.slot.answer_next_agent(self.connected)
-
-    def _hear(self, messages: list[Any]) -> bool:
-        self.now, self._elapsed = self.stage.engine.signals.now(), self.stage.run.elapsed()
-        handlers = self._handlers
-        for message in messages:
-            handlers[message[0]](*message[1:])
-        return self.may_nap()
-
-    def _moment(self, agents_clock: float) -> float:
-        moment = agents_clock - self.stage.run.began
-        return round(moment, 6) if -_SKEW < moment - self._elapsed <= 0.01 else self._elapsed
-
-    # Evidence.
-
-    def _on_file(self, name: str) -> None:
-        if self.channel and self.channel.files:
-            self._files[name] = self.channel.files.pop(0)
-
-    def close_files(self) -> None:
-        while self._files:
-            os.close(self._files.popitem()[1])
 
     def output(self) -> dict[str, str]:
         found = dict(self.trial.output) if self.trial else {}
         for name in ("stdout", "stderr"):
-            if name in self._files:
-                found[name] = shorten(found.get(name, ""), post_mortem.LONGEST_TAIL) + post_mortem.tail(
-                    self._files[name]
-                )
+            found[name] = shorten(found.get(name, ""), post_mortem.LONGEST_TAIL) + self.captured(name)
         if self.log and not self.trial:
             found[f"the log of {self.worker}"] = post_mortem.tail_of(self.log, self.log_start)
-        found.update(
-            {f"the log of the service {name}": post_mortem.tail_of(log) for log, name in self._service_logs.items()}
-        )
+        for log, name in self._service_logs.items():
+            found[f"the log of the service {name}"] = post_mortem.tail_of(log)
         return found
-
-    def last_stack(self) -> str:
-        return post_mortem.tidy_dump(post_mortem.tail(self._files["stacks"])) if "stacks" in self._files else ""
-
-    async def own_stack(self) -> str:
-        if "stacks" in self._files:
-            self._signal_runner(STACK_SIGNAL, signal.SIGCONT)
-            for _ in range(25):
-                await asyncio.sleep(0.02)
-                if self.last_stack():
-                    await asyncio.sleep(0.02)
-                    break
-        return self.last_stack()
 
     # Start-up and collection.
 

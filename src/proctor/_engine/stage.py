@@ -107,12 +107,11 @@ class Stage:
         self.run.record(events.Noted(self.text(text)))
 
     async def perform(self) -> None:
-        work = run_command(self) if self.job.runner == "exec" else Suite(self).run()
         self.run.record(events.StepStarted(self.step))
         attendant = asyncio.create_task(self._attend())
         try:
             self.surroundings.start_load()
-            await work
+            await (run_command(self) if self.job.runner == "exec" else Suite(self).run())
         finally:
             attendant.cancel()
             await self.surroundings.end_load()
@@ -122,24 +121,25 @@ class Stage:
     def _conclude(self) -> None:
         if stop := self.engine.signals.stop:
             self.happened(self.run.interruption(stop))
-        elif self.cut_short and (incident := self.run.deadline_incident()):
-            subject, scene = self.cut_short[0]
-            incident.subject, incident.stall = subject, scene.stall
-            incident.processes = [process for _, each in self.cut_short for process in each.processes]
-            incident.report = "\n\n".join(
-                f"{name or 'the runner'} was cut short\n{each.story()}" for name, each in self.cut_short
-            )
-            self.happened(incident)
-        elif any(test.verdict == "not_run" for test in self.run.ledger.latest_tests()) and (
-            incident := self.run.deadline_incident()
-        ):
-            self.happened(incident)
+        elif self.cut_short or any(test.verdict == "not_run" for test in self.run.ledger.latest_tests()):
+            self._record_deadline()
         self.step.duration = round(self.run.elapsed() - self.step.start, 6)
         self.run.record(events.StepEnded(self.step))
         ledger = self.run.ledger
         for incident in check_gates(
             ledger.latest_step(), ledger.latest_tests(), ledger.incidents[self._first_incident :]
         ):
+            self.happened(incident)
+
+    def _record_deadline(self) -> None:
+        if incident := self.run.deadline_incident():
+            busy = [(name, scene) for name, scene in self.cut_short if scene.stall]
+            if busy:
+                incident.subject, incident.stall = busy[0][0], busy[0][1].stall
+            incident.processes = [process for _, scene in busy for process in scene.processes]
+            incident.report = "\n\n".join(
+                f"{name or 'the runner'} was cut short\n{each.story()}" for name, each in busy
+            )
             self.happened(incident)
 
     async def _attend(self) -> None:

@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Literal
 from proctor._agent import procfs
 from proctor._agent.leaks import is_helper
 from proctor._engine import post_mortem
+from proctor._engine.inspector import NO_STACK, Inspector
 from proctor._engine.post_mortem import Scene
-from proctor._model.summary import Activity, Incident, Phase, Process
+from proctor._model.summary import Activity, Incident, Phase
 from proctor._model.text import show_duration, signal_name
-from proctor._process import inspection, machine, stacks
+from proctor._process import inspection, machine
 from proctor._process.slot import Child, Slot
 
 if TYPE_CHECKING:
@@ -25,15 +26,12 @@ Intervention = Literal["timeout", "deadline", "signal", "dismissed"]  # why proc
 
 NEVER = float("inf")
 _TICK = 0.1  # seconds between looks at the clock
-_SAMPLE = 1.5  # seconds before a limit at which the measuring of CPU use begins
-_SHORTEST_SAMPLE = 0.1
 _NOTICE_EVERY = 60.0
 _AFTER_INT = 5.0  # seconds for fixtures to tear down; GitHub sends TERM after 7.5
 _INT_ECHO = 0.2  # seconds for a process in proctor's own group to say that it got an INT too
 _UNATTENDED_DEBUGGER = 600.0  # seconds that a debugger without a terminal may hold the clock
 _SETTLE, _SETTLE_BUSY = 0.06, 0.5  # seconds for what is left to follow its parent; more if it is still running
 _START_TIME_STEP = 0.015  # the kernel gives a process's start in hundredths of a second
-_MOST_STACKS = 12
 _MOST_CHILDREN = 30  # that an attempt lists
 
 
@@ -57,11 +55,9 @@ class Supervised:
         self.children: dict[Identity, tuple[Activity, float]] = {}  # of the running test, each with its wait for a CPU
         self.test_began: float | None = None  # in the run's time
         self._woken: asyncio.Future[None] | None = None
-        self._baseline: inspection.Baseline | None = None
-        self._baseline_of = -1.0  # the phase, by its `began`
+        self._inspector = Inspector(self)
         self._noticed = (-1.0, 0)  # the phase, and how often it was called slow
         self._looked = self.now
-        self._runner_is_unread = False
         self._interrupted_at: float | None = None
         self._forwarded = False
         self._oom_kills = machine.oom_kills()
@@ -144,10 +140,7 @@ class Supervised:
             self._mind_slowness()
 
     def _mind_slowness(self) -> None:
-        if self.due - self.now > _SAMPLE or self._baseline_of != self.began:
-            self._baseline, self._baseline_of = None, self.began
-        if self._baseline is None and self.due - self.now <= _SAMPLE and self.now - self.began >= _TICK / 2:
-            self._baseline = inspection.Baseline(self._whole_tree())
+        self._inspector.prepare()
         if self.test_began is not None and self.stage.run.elapsed() - self.test_began >= _TICK / 2:
             self._follow_children()
         given = self._noticed[1] if self._noticed[0] == self.began else 0
@@ -163,7 +156,7 @@ class Supervised:
     def _follow_children(self) -> None:
         """Note the processes of the running test, for the timeline and `--timings`."""
         elapsed = self.stage.run.elapsed()
-        for each in self._started_by_test(self.slot.tree(self.stage.run.leaks.alive)):
+        for each in self.started_by_test(self.slot.tree(self.stage.run.leaks.alive)):
             if each.identity not in self.children and len(self.children) >= _MOST_CHILDREN:
                 continue
             start = round(elapsed - inspection.age(each), 3)
@@ -176,7 +169,7 @@ class Supervised:
                 inspection.usage(each).waited if self.stage.settings.timings else 0.0,
             )
 
-    def _started_by_test(self, tree: list[procfs.Stat]) -> list[procfs.Stat]:
+    def started_by_test(self, tree: list[procfs.Stat]) -> list[procfs.Stat]:
         runner = (self.pid, self.child.pid)
         span = NEVER if self.test_began is None else self.stage.run.elapsed() - self.test_began + _START_TIME_STEP
         return [each for each in tree if each.pid not in runner and inspection.age(each) <= span]
@@ -205,64 +198,29 @@ class Supervised:
             if each.pid == self.pid:
                 procfs.send(each.identity, *numbers)
 
-    def _whole_tree(self) -> list[procfs.Stat]:
-        return [*self.slot.tree(), *self.stage.run.leaks.kept_processes()]
-
     async def _step_in(self, why: Intervention) -> None:
         """Look at the tree, hold the process still, and make sure that it is where it was thought to be."""
-        began, baseline = self.began, self._baseline if self._baseline_of == self.began else None
-        if why == "deadline" and not self.is_expected_to_move():
-            self.intervention = why
-            return
-        if baseline is None or baseline.age < _SHORTEST_SAMPLE:
-            baseline = baseline or inspection.Baseline(self._whole_tree())
-            await asyncio.sleep(_SHORTEST_SAMPLE - baseline.age)
-        tree = self._whole_tree()
-        processes, window = baseline.describe(tree), baseline.age
-        self._signal_runner(signal.SIGSTOP)
-        self.catch_up()
-        if not self.child.ended and (why == "deadline" or self.began == began):
-            leaks = {
-                each.pid for each in procfs.families(tree, lambda each: each.identity in self.stage.run.leaks.alive)
-            }
-            self._label(tree, processes)
-            if not await self._read_stacks([each for each in processes if each.pid not in leaks], tree):
-                self.intervention = why
-                own = {self.pid, *(each.pid for each in self._started_by_test(tree))} - leaks
-                self.scene = Scene(processes, *post_mortem.judge_stall([p for p in processes if p.pid in own], window))
-                self.scene.output = self.output()
-                await self._finish_scene()
-                return
-            self.now = self.stage.engine.signals.now()
-            self.set_clock(max(self.limit, 1.0))
-            self.stage.run.postpone(self.limit)
-        self._signal_runner(signal.SIGCONT)
-
-    async def _read_stacks(self, processes: list[Process], tree: list[procfs.Stat]) -> bool:
-        """Returns whether someone is at a debugger's prompt in one of them, which no hook announced."""
-        pythons = [each for each in processes if stacks.is_python(each.pid)]
-        pythons = sorted(pythons, key=lambda each: (each.pid != self.pid, -each.pid))[:_MOST_STACKS]
-        dumps = await asyncio.gather(*(asyncio.to_thread(stacks.dump, each.pid) for each in pythons))
-        for process, dump in zip(pythons, dumps, strict=True):
-            process.stack = dump.text or f"no stack ({dump.trouble})"
-        self._runner_is_unread = any(
-            each.pid == self.pid and not dump.text for each, dump in zip(pythons, dumps, strict=True)
-        )
-        return os.isatty(0) and any(dump.in_debugger for dump in dumps)
-
-    async def _finish_scene(self) -> None:
+        began, scene = self.began, Scene()
+        if why == "timeout" or self.is_expected_to_move():
+            scene = await self._inspector.measure()
+            self._signal_runner(signal.SIGSTOP)
+            self.catch_up()
+            if self.child.ended or (why == "timeout" and self.began != began):
+                return self._signal_runner(signal.SIGCONT)
+            if await self._inspector.read_stacks(scene) and os.isatty(0):  # a debugger that no hook announced
+                self.now = self.stage.engine.signals.now()
+                self.set_clock(self.limit)
+                self.stage.run.postpone(_NOTICE_EVERY)
+                return self._signal_runner(signal.SIGCONT)
+            scene.output = self.output()
+        self.intervention, self.scene = why, scene
         self.cut_off()
-        if self._runner_is_unread and (stack := await self.own_stack()):
-            next(each for each in self.scene.processes if each.pid == self.pid).stack = stack
-        if self.intervention == "deadline":
-            self.stage.cut_short.append((self.subject, self.scene))
-
-    def _label(self, tree: list[procfs.Stat], processes: list[Process]) -> None:
-        for each, process in zip(tree, processes, strict=True):
-            if leaker := self.stage.run.leaks.alive.get(each.identity):
-                process.label = f"leaked by {leaker}"
-            elif (owner := self.owners.get(each.identity)) and owner != self.subject:
-                process.label = ", ".join(filter(None, [process.label, f"started by {owner}"]))
+        for each in scene.processes:
+            if each.pid == self.pid and each.stack.startswith(NO_STACK):
+                each.stack = await self.own_stack() or each.stack
+        if why == "deadline":
+            self.stage.cut_short.append((self.subject, scene))
+        return None
 
     # The end.
 
@@ -270,7 +228,7 @@ class Supervised:
         """After a death: what it printed, and what it left."""
         tree = [each for each in self.slot.tree() if not is_helper(each)]
         self.scene.processes = list(map(inspection.describe, tree))
-        self._label(tree, self.scene.processes)
+        self._inspector.label(tree, self.scene.processes)
         self.scene.output = self.output()
         self.scene.hints = post_mortem.memory_hints(status, self._oom_kills)
 
@@ -319,6 +277,8 @@ class Supervised:
                 detail = f"pid {stuck[0].pid} ({stuck[0].name}) cannot be ended, even by SIGKILL"
                 stage.happened(Incident(kind="error", phase="shutdown", detail=detail, worker=self.worker, fatal=True))
             book.refresh()
+            if self.intervention or self.child.status:
+                stage.engine.restore_terminal()
             if keeps and self.slot.usable and self.slot.tree():
                 book.keep(self.slot, stage.settings.grace)
                 return False

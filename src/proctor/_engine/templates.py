@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import socket
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from proctor._agent import procfs
@@ -16,11 +17,16 @@ if TYPE_CHECKING:
 _MOST_IDLE = 4  # that are kept from one job to the next
 
 
+def _key(launch: Launch, preload: list[str], plugins: list[str]) -> object:
+    """What makes one template as good as another. Each fork opens its own log."""
+    return {**launch, "log": bool(launch["log"])}, preload, plugins
+
+
 class Template:
     """It stands for the process that was asked of it until that is forked, so that one clock covers both."""
 
     def __init__(self, engine: Engine, launch: Launch, orders: dict[str, Any]) -> None:
-        self.key = (launch, orders["preload"], orders["plugins"])
+        self.key = _key(launch, orders["preload"], orders["plugins"])
         self.refusal = ""  # why it must not be forked
         self.usage_error = ""
         self._orders = orders
@@ -35,9 +41,9 @@ class Template:
     def usable(self) -> bool:
         return self._ready and not self._own.ended and self._wanted is None
 
-    def fork(self, child: Child, answer: Any) -> None:
+    def fork(self, launch: Launch, child: Child, answer: Callable[[socket.socket, int], None]) -> None:
         """`answer` gets the connection of the new process."""
-        self._wanted, self._answer = child, answer
+        self._launch, self._wanted, self._answer = launch, child, answer
         if self._ready:
             self._request()
 
@@ -52,7 +58,7 @@ class Template:
     def _request(self) -> None:
         assert self._channel
         self.slot.answer_next_agent(self._answer)
-        self._channel.send("fork", not self.key[0]["group"])
+        self._channel.send("fork", not self._launch["group"], self._launch["log"])
 
     def _hear(self, messages: list[Any]) -> None:
         for message in messages:
@@ -95,7 +101,7 @@ class Templates:
 
     def take(self, launch: Launch, preload: list[str], search_path: list[str]) -> Template:
         for template in self._idle:
-            if template.usable and template.key == (launch, preload, self.plugins):
+            if template.usable and template.key == _key(launch, preload, self.plugins):
                 self._idle.remove(template)
                 return template
         orders = {"role": "template", "plugins": self.plugins, "preload": preload, "sys_path": search_path}
@@ -113,8 +119,8 @@ class Templates:
             await self._retire(self._idle.pop(0))
 
     def hang_up(self) -> None:
-        for template in self._idle:
-            template.hang_up()
+        while self._idle:
+            self._idle.pop().hang_up()
 
     async def _retire(self, template: Template) -> None:
         template.hang_up()

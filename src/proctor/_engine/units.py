@@ -29,6 +29,8 @@ def own_units(cases: Sequence[Case], indexes: Sequence[int], each_test: bool) ->
     units: dict[object, Unit] = {}
     for index in indexes:
         case = cases[index]
+        if "group" in case.marks:  # a group cannot share a process here, but its tests still take turns
+            case.marks["lock"] = [*case.marks.get("lock", ()), f"@{case.marks['group']}"]
         key = index if each_test or case.marks.get("isolate") else (case.module, case.gpus)
         units.setdefault(key, Unit(own=True, gpus=case.gpus)).tests.append(index)
     return list(units.values())

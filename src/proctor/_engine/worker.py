@@ -49,7 +49,6 @@ class Worker(Session):
         self.ready = self.hungry = self.released = self.recalled = False
         self.explained = False  # it has given a reason for a status other than 0
         self.held_back: list[tuple[object, ...]] | None = None  # its records, where they are shown as one group
-        self.strikes_before = 0  # its seat's failed starts in a row
         self._hinted = False
         self._pace: float | None = None
 

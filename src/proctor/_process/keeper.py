@@ -25,6 +25,7 @@ class Keeper:
         self._line = line
         self._signal_mask = signal_mask
         self._cpus = os.sched_getaffinity(0)
+        self._childless = True
         self._started: set[int] = set()
 
     def serve(self) -> None:
@@ -48,10 +49,15 @@ class Keeper:
                         self._start(launch)
 
     def end_tree(self) -> None:
-        for pause in procfs.ending(lambda: procfs.descendants(os.getpid()), lambda: _LAST_GRACE):
-            self._reap()
-            time.sleep(pause)
+        """A process that hops from pid to pid can slip through a look, so only `wait` is believed that none is left."""
+        grace, limit = _LAST_GRACE, time.monotonic() + _LAST_GRACE + procfs.KILL_PATIENCE
         self._reap()
+        while not self._childless and time.monotonic() < limit:
+            for pause in procfs.ending(lambda: procfs.descendants(os.getpid()), lambda: grace):  # noqa: B023
+                self._reap()
+                time.sleep(pause)
+            grace = 0
+            self._reap()
 
     def _tell(self, *message: object) -> None:
         os.write(self._line, wire.pack(message))
@@ -85,16 +91,16 @@ class Keeper:
 
     def _reap(self) -> list[tuple[object, ...]]:
         """Collect the dead. Returns a message for each that the supervisor started."""
-        ended, childless = [], False
+        ended, self._childless = [], False
         try:
             while (found := os.wait4(-1, os.WNOHANG))[0]:
                 if found[0] in self._started:
                     self._started.remove(found[0])
                     ended.append(found)
         except ChildProcessError:
-            childless = True
+            self._childless = True
         return [
-            ("exited", pid, os.waitstatus_to_exitcode(status), usage.ru_utime + usage.ru_stime, childless)
+            ("exited", pid, os.waitstatus_to_exitcode(status), usage.ru_utime + usage.ru_stime, self._childless)
             for pid, status, usage in ended
         ]
 

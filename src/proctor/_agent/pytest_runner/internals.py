@@ -99,6 +99,16 @@ def forget_distributions() -> None:
     importlib.metadata.distributions = _find_distributions
 
 
+def has_hook(config: pytest.Config, name: str) -> bool:
+    """Whether some plugin has declared it; an optional implementation alone does not count."""
+    return hasattr(config.hook, name) and bool(getattr(config.hook, name).has_spec())
+
+
+def raw_setting(config: pytest.Config, name: str) -> Any:
+    value = getattr(config, "_inicfg", {}).get(name)
+    return getattr(value, "value", value)
+
+
 def capture_files(config: pytest.Config) -> dict[str, int]:
     """The descriptors of the files into which output is captured."""
     capture = getattr(config.pluginmanager.getplugin("capturemanager"), "_global_capturing", None)

@@ -10,6 +10,8 @@ from typing import Any
 
 import pytest
 
+from ..real import Real
+
 # Their pytest_collection_modifyitems gives the same result for a module whether or not it sees the whole suite.
 _LOCAL_HOOKS = (
     "_pytest",
@@ -94,13 +96,13 @@ def updates_snapshots(config: pytest.Config) -> bool:
 
 def save_snapshots(config: pytest.Config) -> None:
     """syrupy writes at the session's end, which a crash would prevent. Workers take turns, as they share files."""
-    turn = os.open(config.rootpath, os.O_RDONLY)
+    turn = Real.open(config.rootpath, os.O_RDONLY)
     try:
         with contextlib.suppress(OSError):
             fcntl.flock(turn, fcntl.LOCK_EX)
         config._syrupy.flush_snapshot_write_queue()  # type: ignore[attr-defined]
     finally:
-        os.close(turn)
+        Real.close(turn)
 
 
 def join_snapshot_reports(config: pytest.Config) -> None:

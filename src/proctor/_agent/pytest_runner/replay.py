@@ -72,7 +72,7 @@ class Replay:
         self._screen.count_deselected(deselected)
         self._screen.show_progress(complete)
         internals.remember_seen(self._config, ids)
-        if complete and not before and self._config.option.verbose >= 0:
+        if complete and not before and self._config.getoption("verbose", 0) >= 0:
             workers = f"{self._workers} worker{'s' * (self._workers != 1)}"
             self._screen.line(f"{workers} [{len(ids)} item{'s' * (len(ids) != 1)}]")
 

@@ -10,6 +10,7 @@ from typing import Any
 import pytest
 
 from ..plain import plain, text_of
+from ..real import Real
 from ..watch import Watch
 from . import internals, junit, neighbours, timeouts, xdist_roles
 
@@ -97,6 +98,10 @@ class Setup:
             self._link.send("stopping", "usage", "\n".join(map(text_of, error.args)), 4)
             raise
 
+    def pytest_configure(self, config: pytest.Config) -> None:
+        if not config.pluginmanager.hasplugin("proctor"):  # it is not installed here, or was turned off
+            config.addinivalue_line("markers", "proctor: how `proctor run` treats this test")
+
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionstart(self, session: pytest.Session) -> Generator[None]:
         self._watch.evidence.catch_fatal_signals()
@@ -133,9 +138,7 @@ class Setup:
 
 
 def _stdout_is_closed() -> bool:
-    import select
-
-    poller = select.poll()
+    poller = Real.poll()
     poller.register(1, 0)
     return bool(poller.poll(0))
 

@@ -8,11 +8,13 @@ from typing import Any
 
 import pytest
 
+from . import internals
+
 Limit = tuple[float, bool]  # seconds, and whether they are for the call alone rather than all three phases
 
 
 def _has_plugin(config: pytest.Config) -> bool:
-    return hasattr(config.hook, "pytest_timeout_set_timer")
+    return internals.has_hook(config, "pytest_timeout_set_timer")
 
 
 class _Takeover:
@@ -43,8 +45,7 @@ def _setting(config: pytest.Config, name: str) -> Any:
     try:
         return config.getini(name)
     except (TypeError, ValueError):  # a number in TOML, where a string was declared
-        value = getattr(config, "_inicfg", {}).get(name)
-        return getattr(value, "value", value)
+        return internals.raw_setting(config, name)
 
 
 def configured(config: pytest.Config) -> Limit | None:

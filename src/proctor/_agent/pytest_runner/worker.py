@@ -37,7 +37,7 @@ class Worker:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_exception_interact(self) -> Generator[None]:
-        if self._session.config.option.usepdb:
+        if self._session.config.getoption("usepdb", False):
             self._screen.unmute()  # the debugger shows the failure through it
         try:
             return (yield)

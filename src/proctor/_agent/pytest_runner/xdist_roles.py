@@ -10,12 +10,14 @@ from typing import Any
 
 import pytest
 
+from . import internals
+
 _NOT_OFFERED = {"tx": "--tx", "px": "--px", "looponfail": "--looponfail", "rsyncdir": "--rsyncdir"}
 _DISTRIBUTIONS = ("load", "loadfile", "loadscope", "loadgroup", "worksteal", "no")
 
 
 def is_installed(config: pytest.Config) -> bool:
-    return hasattr(config.hook, "pytest_xdist_auto_num_workers")
+    return internals.has_hook(config, "pytest_xdist_auto_num_workers")
 
 
 class _Hooks:
@@ -48,7 +50,7 @@ class _StandIn:
 
 
 def stand_in(config: pytest.Config, parser: pytest.Parser, args: list[str]) -> None:
-    if not hasattr(config.hook, "pytest_configure_node"):
+    if not internals.has_hook(config, "pytest_configure_node"):
         config.pluginmanager.add_hookspecs(_Hooks)
     config.pluginmanager.register(_StandIn(), "proctor-xdist")
     # Only on demand, for a suite may have a --dist of its own; no plugin can have a -n.
@@ -74,9 +76,10 @@ def take_workers(config: pytest.Config, cpus: int) -> tuple[int, str]:
         count, option.tx = len(option.tx), []
     else:
         count = getattr(option, "numprocesses", None) or 0
+        debugs = getattr(option, "usepdb", False)
         if isinstance(count, str):
-            count = 0 if option.usepdb else int(os.environ.get("PYTEST_XDIST_AUTO_NUM_WORKERS") or cpus)
-        if count and option.usepdb:
+            count = 0 if debugs else int(os.environ.get("PYTEST_XDIST_AUTO_NUM_WORKERS") or cpus)
+        if count and debugs:
             raise pytest.UsageError("--pdb is incompatible with distributing tests; try using -n0")
         count = min(count, getattr(option, "maxprocesses", None) or count)
     dist = getattr(option, "dist", "load")
