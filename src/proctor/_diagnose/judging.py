@@ -3,6 +3,7 @@
 import math
 import random
 from dataclasses import dataclass
+from statistics import median
 
 from proctor._diagnose.experiments import Notebook, Purpose, Setup, Symptom
 from proctor._model.statistics import fisher_greater
@@ -73,6 +74,12 @@ def contrast(
                 return p_value
         if (shown[True], shown[False]) == (runs[True], 0) and notebook.is_steady(symptom):
             return p_value
-        if flawless or any(runs[True] >= count and p_value > worst for count, worst in _HOPELESS):
+        if flawless or any(min(runs.values()) >= count and p_value > worst for count, worst in _HOPELESS):
             return None
-        draw.shuffle(turns)
+        # Where the control costs little, more runs of it spare some of the suspect's.
+        dear = _typical_duration(notebook, suspect) > 3 * _typical_duration(notebook, control)
+        turns = draw.sample([True, False], 8, counts=(2, 6) if dear else (4, 4))
+
+
+def _typical_duration(notebook: Notebook, setup: Setup) -> float:
+    return median(outcome.duration for outcome in notebook.outcomes(setup))

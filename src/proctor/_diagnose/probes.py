@@ -11,6 +11,7 @@ Family = Literal["order", "cpus", "hash-seed", "load", "parallel"]
 
 _WORKERS = 3  # beside the test's own
 _LEAD_IN = 20  # quick tests before the one under study, so that its neighbours have begun by the time it does
+_WORTH_A_LEAD_IN = 0.05  # seconds that a neighbour takes
 _SEEDS = 16  # one order of a set of three escapes this many one time in eighteen
 _SHUFFLES = 8
 _FEW_TESTS = 40
@@ -50,6 +51,7 @@ class Probes:
         self._puzzle, self._lab, self._base, self._draw = puzzle, lab, base, draw
         self._given = replace(base, cpus=puzzle.conditions.cpus, load=puzzle.conditions.load)
         self._seeds = [str(draw.randrange(1, 2**32)) for _ in range(_SEEDS)]
+        self._ranking: list[str] = []
         self._position = puzzle.tests.index(puzzle.target)
 
     def for_failure(self) -> Iterator[Probe]:
@@ -64,7 +66,8 @@ class Probes:
         if not self._given.load:
             yield Probe("load", replace(self._base, load=min(4 * self._lab.cpus, 256)), tries=3)
         yield from self._recorded_neighbours()
-        yield from self._neighbours(batches=3, tries=2)
+        yield from self._slowest_neighbour(1)
+        yield from self._neighbours(batches=1)
 
     def for_rare_failure(self) -> Iterator[Probe]:
         """For a failure that has not shown yet: more tries, and the orders that are many."""
@@ -75,8 +78,8 @@ class Probes:
         others = self._others()
         for _ in range(_SHUFFLES if len(others) > 2 else 0):
             yield self._order("after the others, shuffled", self._draw.sample(others, len(others)))
-        yield from self._beside("beside other tests", sorted(others, key=self._lab.duration_of)[-1:], 4)
-        yield from self._neighbours(batches=_FEW_TESTS // _WORKERS, tries=1)
+        yield from self._slowest_neighbour(3)
+        yield from self._neighbours(batches=_FEW_TESTS // _WORKERS)
         yield from self._pairs()
 
     def for_pass(self) -> Iterator[Probe]:
@@ -133,26 +136,34 @@ class Probes:
         recorded = self._puzzle.recorded
         if recorded is None or recorded.outcome.verdict != "failed" or not recorded.beside:
             return
-        yield from self._beside("beside those that overlapped it", recorded.overlapping[: 2 * _WORKERS], 3)
+        yield from self._beside("beside those that overlapped it", recorded.overlapping[:_WORKERS], 2)
         whole = replace(self._given, before=recorded.before, beside=recorded.beside, imports=None)
         yield Probe("parallel", whole, "with each worker's recorded order", 2)
 
-    def _neighbours(self, batches: int, tries: int) -> Iterator[Probe]:
-        """The slowest first: only a test that holds something for a while gets in another's way."""
-        slowest = sorted(self._others(), key=self._lab.duration_of, reverse=True)[: batches * _WORKERS]
-        for start in range(0, len(slowest), _WORKERS):
-            yield from self._beside("beside other tests", slowest[start : start + _WORKERS], tries)
+    def _slowest_first(self) -> list[str]:
+        """Only a test that holds something for a while gets in another's way. Ranked once, so that probes recur."""
+        self._ranking = self._ranking or sorted(self._others(), key=self._lab.duration_of, reverse=True)
+        return self._ranking
+
+    def _slowest_neighbour(self, tries: int) -> Iterator[Probe]:
+        yield from self._beside("beside the slowest other test", self._slowest_first()[:1], tries)
+        if len(rest := self._slowest_first()[1:_FEW_TESTS]) > 1:
+            yield Probe("parallel", replace(self._given, beside=(tuple(rest),)), "beside a worker with the rest", tries)
+
+    def _neighbours(self, batches: int) -> Iterator[Probe]:
+        tests = self._slowest_first()[1 : 1 + batches * _WORKERS]
+        for start in range(0, len(tests), _WORKERS):
+            yield from self._beside("beside other tests", tests[start : start + _WORKERS], 1)
 
     def _beside(self, name: str, tests: Sequence[str], tries: int) -> Iterator[Probe]:
         if not tests:
             return
         setup = replace(self._given, beside=tuple((test,) for test in tests))
-        yield Probe("parallel", setup, name, tries)
-        spare = sorted((test for test in self._others() if test not in tests), key=self._lab.duration_of)
-        allowance = max(map(self._lab.duration_of, tests)) / 2
-        lead_in = []
-        for test in spare[:_LEAD_IN]:
-            if (allowance := allowance - self._lab.duration_of(test)) > 0:
+        longest = max(map(self._lab.duration_of, tests))
+        allowance, lead_in = longest / 2 if longest > _WORTH_A_LEAD_IN else 0.0, []
+        for test in self._slowest_first()[: -_LEAD_IN - 1 : -1]:
+            if test not in tests and (allowance := allowance - self._lab.duration_of(test)) > 0:
                 lead_in.append(test)
         if lead_in:
             yield Probe("parallel", replace(setup, before=tuple(lead_in)), name, tries)
+        yield Probe("parallel", setup, name, tries)

@@ -11,6 +11,7 @@ from proctor._diagnose.narrowing import Narrowing
 from proctor._diagnose.probes import Family, Probe, Probes, Puzzle
 from proctor._model.diagnosis import Cause
 from proctor._model.signatures import signature
+from proctor._model.statistics import fisher_greater
 
 FAILS, PASSES = Symptom("failed"), Symptom("passed")
 
@@ -177,7 +178,8 @@ class Search:
             finding := self._confirm(self._narrow(lead, symptom, judging.STEADY), symptom, flawless=True)
         ):
             return finding
-        if judging.contrast(notebook, lead, self.base, symptom, self._draw, _WORTH_NARROWING) is None:
+        plain = fisher_greater(*notebook.tally(lead, symptom), *notebook.tally(self.base, symptom)) < _CONFIRMED
+        if not plain and judging.contrast(notebook, lead, self.base, symptom, self._draw, _WORTH_NARROWING) is None:
             return None
         for odds in (50, 1000):
             narrowed = self._narrow(lead, symptom, judging.measured_rates(notebook, lead, self.base, symptom, odds))

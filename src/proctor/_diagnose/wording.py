@@ -66,7 +66,7 @@ def open_questions(finding: Finding, notebook: Notebook, search: Search) -> Iter
     else:
         yield from _about_no_cause(finding, notebook, search)
     if search.too_slow:
-        yield f"Too slow for the budget, and so not tried: {'; '.join(dict.fromkeys(search.too_slow))}."
+        yield f"Left out or cut short, as too slow for the budget: {'; '.join(dict.fromkeys(search.too_slow))}."
     if wreckers := sorted(notebook.lab.wreckers()):
         names = ", ".join(wreckers[:3]) + (" and others" if len(wreckers) > 3 else "")
         yield f"{names} crashed or was cut off, so in those runs the tests before it could leave nothing in memory."
@@ -90,6 +90,8 @@ def _about_a_cause(finding: Finding, notebook: Notebook) -> Iterator[str]:
         yield "The set of culprits could not be narrowed further; a smaller one may do."
     elif finding.cause in ("order", "needs", "parallel"):
         yield "Other tests may have the same effect; the search stops at the first set that is enough."
+    if setup.beside and setup.before:
+        yield f"Its own worker ran {plural(len(setup.before), 'test')} first, which may matter for more than timing."
     if setup.fresh:
         yield "The culprit leaves something in the home or temporary directory, and these experiments did so too."
     if finding.cause in ("cpus", "load"):
