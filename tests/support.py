@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -67,7 +68,9 @@ class Project:
         argv = ["sh", "-c", 'ulimit -c 0; exec "$@"', "sh", *map(str, argv)]
         with open(self.path.parent / f"output-{uuid.uuid4().hex}", "wb") as log:
             options = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log, "cwd": self.path} | options
-            process = subprocess.Popen(argv, env=self.environment(env), start_new_session=True, **options)
+            process = subprocess.Popen(
+                argv, env=self.environment(env), start_new_session=True, preexec_fn=_hear_signals, **options
+            )
         process.log = Path(log.name)
         return process
 
@@ -118,6 +121,12 @@ class Project:
 
     def wait_for(self, name):
         wait_for((self.path / name).exists)
+
+
+def _hear_signals():
+    """A shell hands these down ignored to what it starts in the background."""
+    for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGTSTP):
+        signal.signal(number, signal.SIG_DFL)
 
 
 def wait_for(condition):

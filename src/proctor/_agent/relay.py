@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import signal
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
@@ -35,6 +36,8 @@ class LiveView:
 def records(link: Link, view: LiveView | None, wants_to_stop: Callable[[], object]) -> Iterator[Message]:
     """Each record up to the end of the stream. Asking for more is also the lead's sign of life."""
     unpacker = wire.Unpacker()
+    # Ctrl-C is for the workers. If it ends the run, the stream says so once their fixtures are down.
+    handler = signal.signal(signal.SIGINT, lambda *_: None)
     try:
         while True:
             chunk, live, ended = link.ask("more", bool(wants_to_stop()), view is not None)
@@ -46,5 +49,6 @@ def records(link: Link, view: LiveView | None, wants_to_stop: Callable[[], objec
             if view:
                 view.show(live)
     finally:
+        signal.signal(signal.SIGINT, handler or signal.SIG_DFL)
         if view:
             view.erase()

@@ -53,6 +53,8 @@ class Pool:
                 await isolation.prepare(self)
             await asyncio.gather(*map(self._serve, range(self.size)))
         finally:
+            if self.stage.engine.signals.stop:
+                suite.relay.add("stopped", "interrupt", "KeyboardInterrupt", verdicts.INTERRUPTED)
             suite.relay.end()
         step = self.stage.step
         if self._lead is None:

@@ -119,6 +119,7 @@ class Suite:
             "run_id": self.uid,
             "keeper": session.slot.keeper.pid,
             "scratch": self.stage.run.private.scratch(owner),
+            "preloads": bool(settings.preload),
             "foreign": settings.python is not None,
             "leaks": settings.leaks,
             "timings": settings.timings,

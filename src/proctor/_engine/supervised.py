@@ -159,6 +159,8 @@ class Supervised:
         for each in self.started_by_test(self.slot.tree(self.stage.run.leaks.alive)):
             if each.identity not in self.children and len(self.children) >= _MOST_CHILDREN:
                 continue
+            if inspection.is_service_keeper(each.pid):
+                continue
             start = round(elapsed - inspection.age(each), 3)
             name = self.stage.text(inspection.command_line(each.pid, each.name))
             activity = Activity(

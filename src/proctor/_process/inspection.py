@@ -83,6 +83,11 @@ def command_line(pid: int, fallback: str = "") -> str:
     return shorten(clean(shlex.join(words) if words[1:] else words[0] or fallback), 300).replace("\n", " ")
 
 
+def is_service_keeper(pid: int) -> bool:
+    """Whether it is the helper through which `proctor.testing` holds a service."""
+    return any(word.endswith("/proctor/testing/_keeper_main.py") for word in procfs.command(pid))
+
+
 def describe(process: procfs.Stat) -> Process:
     rank = procfs.variable(process.pid, "RANK") or procfs.variable(process.pid, "OMPI_COMM_WORLD_RANK")
     return Process(

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable
 from types import SimpleNamespace
 from typing import Any
 
-import _pytest.assertion
+import _pytest.assertion.rewrite
 import _pytest.config
 import _pytest.junitxml
 import _pytest.nodes
@@ -54,13 +54,20 @@ def warm_up(plugins: list[str]) -> None:
                     files = (str(file) for file in distribution.files or [])
                     hook.mark_rewrite(*_pytest.config._iter_rewritable_modules(files))
             for name in plugins:
-                hook.mark_rewrite(name)
+                hook.mark_rewrite(name.partition(".")[0])
                 importlib.import_module(name)
         finally:
             config._ensure_unconfigure()
     for name in ("pdb", "_pytest._argcomplete"):  # every session imports these late
         with contextlib.suppress(ImportError):
             importlib.import_module(name)
+
+
+def excuse_preloaded() -> None:
+    """pytest warns of a plugin that was imported too early to be rewritten; under `-W error` that would be fatal."""
+    hook: Any = _pytest.assertion.rewrite.AssertionRewritingHook
+    preloaded, warn = set(sys.modules), hook._warn_already_imported
+    hook._warn_already_imported = lambda self, name: None if name in preloaded else warn(self, name)
 
 
 class _Remembering(importlib.metadata.PathDistribution):

@@ -27,6 +27,8 @@ def run(watch: Watch, style: str) -> int:
     sys.argv[:] = [os.path.join(pytest.__path__[0], "__main__.py") if style == "module" else script, *args]
     if {"--version", "-V"} & set(args):
         watch.link.send("facts", {"gated": False})  # pytest may answer before it loads any plugin
+    if watch.orders["preloads"]:
+        internals.excuse_preloaded()
     if watch.orders["foreign"]:
         internals.excuse_missing_metadata()
     collection = Collection(watch)

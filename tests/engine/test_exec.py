@@ -1,0 +1,35 @@
+import pytest
+
+
+@pytest.mark.parametrize(
+    ("script", "status", "verdict"),
+    [("exit 0", 0, "passed"), ("exit 7", 7, "failed"), ("exit 5", 5, "failed"), ("kill -SEGV $$", 1, "crashed")],
+)
+def test_a_commands_end_is_its_verdict(project, script, status, verdict):
+    result = project.proctor("exec", "--json", "out.json", "--", "sh", "-c", f"echo $((6 * 7)); {script}").expect(
+        status
+    )
+    assert result.output.startswith("42\n") and f'"verdict":"{verdict}"' in project.read("out.json").replace(" ", "")
+
+
+def test_a_timeout_ends_the_whole_tree_and_names_ranks(project):
+    script = "RANK=1 setsid sleep 100 & trap '' TERM; sleep 100"
+    result = project.run("--timeout", "1", "--grace", "0.2", "--", "sh", "-c", script, command="exec").expect(1)
+    assert list(result.verdicts.values()) == ["timeout"] and "[rank 1]" in result.output
+
+
+def test_what_a_command_leaves_is_a_leak(project):
+    result = project.run("--leaks", "fail", "--", "sh", "-c", "setsid sleep 100 &", command="exec").expect(1)
+    assert "sleep 100" in result.incidents("leak")[0]["detail"]
+
+
+def test_a_crash_is_retried_with_a_new_private_directory(project):
+    project.write(
+        {"tool": '#!/bin/sh\n[ -e "$CACHE/torn" ] && exit 9\ntouch "$CACHE/torn"\nmkdir once && kill -ABRT $$\nexit 0'}
+    )
+    result = project.run("--retries", "2", "--private", "CACHE", "./tool", command="exec").expect(0)
+    assert [each["verdict"] for each in result.summary["tests"][0]["attempts"]] == ["crashed", "passed"]
+
+
+def test_a_missing_program_is_named(project):
+    assert "absent-tool could not be started" in project.run("absent-tool", command="exec").expect(127).output
