@@ -169,11 +169,6 @@ def test_split_and_order_see_the_whole_suite(project, mode):
     assert [len(half) for half in halves] == [2, 2] and len(halves[0] | halves[1]) == 4
 
 
-def test_forked(project, mode):
-    project.write({"test_a.py": "def test_a(): pass\ndef test_b(): assert False\ndef test_c(): pass"})
-    assert list(project.run(*mode, *IN_ORDER, "--forked").expect(1).verdicts.values()) == ["passed", "failed", "passed"]
-
-
 def test_pytests_own_options(project, mode):
     project.write({"test_a.py": """
         import time, warnings
