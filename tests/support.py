@@ -40,6 +40,7 @@ class Project:
     def __init__(self, path):
         self.path = path
         self.scripts = SCRIPTS
+        self.unused_plugins = ["anyio", "hypothesispytest", "pytest_cov"]  # they would double each session's start-up
         self._tag = uuid.uuid4().hex
         (path / ".git").mkdir(parents=True)  # so that no folder above it is taken for the project
 
@@ -61,6 +62,7 @@ class Project:
         foreign = ("PYTEST_", "PYTHONHASHSEED", "GITHUB_", "GH_", "PROCTOR_", "CUDA_", "COV_", "COVERAGE_")
         env = {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
         env |= {"PATH": f"{self.scripts}:{os.environ['PATH']}", "COLUMNS": "200", "STARTED_BY_TEST": self._tag}
+        env["PYTEST_ADDOPTS"] = " ".join(f"-p no:{name}" for name in self.unused_plugins)
         return env | (extra or {})
 
     def start(self, *argv, env=None, **options):

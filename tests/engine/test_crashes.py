@@ -41,6 +41,22 @@ def test_a_module_that_dies_at_import_stops_no_other(project, mode):
     assert [(each["phase"], each["subject"]) for each in result.incidents()] == [("collect", "test_b.py")]
 
 
+@pytest.mark.parametrize("fatal_import", [1, 2])
+def test_one_kill_during_an_import_costs_an_isolated_module_no_test(project, fatal_import):
+    project.write({"test_a.py": f"""
+        import os
+        with open("imports", "ab", buffering=0) as imports:
+            imports.write(b"x")
+            if imports.tell() == {fatal_import}:
+                os.kill(os.getpid(), 9)
+        def test_one(): pass
+        def test_two(): pass
+    """})  # fmt: skip
+    result = project.run("--isolate", "test").expect(1)
+    assert list(result.verdicts.values()) == ["passed", "passed"]
+    assert [(each["phase"], each["subject"]) for each in result.incidents()] == [("collect", "test_a.py")]
+
+
 @MODES
 def test_a_wide_fixture_that_dies_in_teardown_is_blamed_instead_of_the_test(project, mode):
     project.write({"test_a.py": """
@@ -80,6 +96,21 @@ def test_a_fixture_that_always_dies_is_given_up(project):
     result = project.run().expect(1)
     assert list(result.verdicts.values()) == ["crashed"] * 3 + ["failed"] * 17 + ["passed"]
     assert "not tried again" in result.output
+
+
+def test_a_fixture_that_only_dies_at_times_is_not_given_up(project):
+    project.write({"test_a.py": """
+        import os, pytest
+        @pytest.fixture(scope="session")
+        def rig():
+            if not os.path.exists("ready"):
+                open("ready", "w").close()
+                os.abort()
+            os.remove("ready")
+        @pytest.mark.parametrize("n", range(6))
+        def test_n(n, rig): os.abort()
+    """})  # fmt: skip
+    assert list(project.run().expect(1).verdicts.values()) == ["crashed"] * 6
 
 
 @pytest.mark.parametrize(

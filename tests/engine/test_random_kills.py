@@ -58,7 +58,10 @@ def test_any_process_of_a_run_may_be_killed(project, seed):
 
 
 def test_two_hundred_killed_workers_lose_no_test_and_run_none_twice(project):
-    """Workers are forked for each module, which makes so many deaths quick enough."""
+    """Workers are forked for each module, which makes so many deaths quick enough.
+
+    Of a module's workers, no two in a row die before their first test is over: that would rightly cost it tests.
+    """
     chance, killed = random.Random(1), set()
     project.write(
         {
@@ -68,7 +71,15 @@ def test_two_hundred_killed_workers_lose_no_test_and_run_none_twice(project):
     )
     project.write({"conftest.py": """
         import os
-        def pytest_collection_finish(): open(f"worker-{os.getpid()}", "w").close()
+        def touch(name): open(name, "w").close()
+        def pytest_collectstart(collector):
+            if os.path.exists(flag := f"progress-{collector.nodeid}"):
+                os.remove(flag)
+                touch(f"worker-{os.getpid()}")
+        def pytest_runtest_logfinish(nodeid):
+            if "PYTEST_XDIST_WORKER" in os.environ:
+                touch(f"progress-{nodeid.partition('::')[0]}")
+                touch(f"worker-{os.getpid()}")
     """})  # fmt: skip
 
     def rampage(process):

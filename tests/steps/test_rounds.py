@@ -68,6 +68,7 @@ def test_recheck_informs_and_the_verdicts_stand(project):
 
 
 def test_recheck_spares_the_runs_coverage(project):
+    project.unused_plugins.remove("pytest_cov")
     project.write({"test_a.py": POLLUTED}).run("--recheck", "--cov=test_a", "--cov-report=json").expect(1)
     covered = json.loads(project.read("coverage.json"))["files"]["test_a.py"]
     assert covered["missing_lines"] == []

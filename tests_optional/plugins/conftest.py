@@ -4,5 +4,7 @@ from support import Project
 
 @pytest.fixture
 def project(tmp_path):
-    """An empty project in which to run the real command."""
-    return Project(tmp_path / "project")
+    """An empty project in which every installed plugin is loaded."""
+    project = Project(tmp_path / "project")
+    project.unused_plugins.clear()
+    return project

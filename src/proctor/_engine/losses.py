@@ -21,7 +21,7 @@ class Losses:
     def __init__(self, pool: Pool) -> None:
         self._pool, self.suite, self.stage = pool, pool.suite, pool.stage
         self._strikes: Counter[int] = Counter()  # by seat
-        self._import_deaths: Counter[str] = Counter()  # by module
+        self._import_deaths: Counter[str] = Counter()  # in a row, by module
 
     def is_given_up(self, seat: int) -> bool:
         return self._strikes[seat] >= _STRIKES
@@ -37,6 +37,8 @@ class Losses:
             return True
         if worker.ready or worker.listed:
             strikes = self._strikes.pop(worker.seat, 0)
+            for module in {*(worker.brief.modules or self._import_deaths)} - suite.lost_modules.keys():
+                self._import_deaths.pop(module, None)
             if incident and incident.fatal and not worker.finished_tests and worker.phase != "shutdown":
                 self._stumbled(worker, incident, strikes)
             elif (
@@ -77,11 +79,13 @@ class Losses:
             self._failed_to_start(worker, incident)
             return True
         suite.module_was_fatal(worker, incident)
-        # One death in a shared worker may have come from outside, and would cost the run a whole module.
-        if brief.purpose != "shared" or incident.kind == "timeout" or self._import_deaths[module] > 1:
-            if suite.first_time("lost", module):
-                suite.publish(worker, "lost_module", module, incident.detail)
-            suite.lost_modules[module] = incident.detail
+        # One death may have come from outside, and would cost the run a whole module.
+        doubtful = brief.purpose in ("shared", "unit") or incident.signal == "SIGKILL"
+        if doubtful and incident.kind != "timeout" and self._import_deaths[module] == 1:
+            return True
+        if suite.first_time("lost", module):
+            suite.publish(worker, "lost_module", module, incident.detail)
+        suite.lost_modules[module] = incident.detail
         if brief.unit:
             for index in brief.unit.tests:
                 suite.cases[index].done = True

@@ -121,6 +121,8 @@ class Session(Connected):
         self.set_clock(max(self.limit, self.suite.lull_limit) if self.limit and self.suite.lull_limit else 0)
 
     def _on_fixture(self, name: str, stage: str | None) -> None:
+        if stage is None and self.fixture and self.fixture[1] == "setup":
+            self.suite.fixture_was_survived(self.fixture[0])
         self.fixture = (name, stage) if stage else None
         if stage == "teardown" and self.phase != "shutdown":  # it is not the last test's time
             self.set_clock(max(self.limit, self.suite.general_limit) if self.limit and self.suite.general_limit else 0)

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from proctor._engine.stage import Stage
 
 _SHORTEST_LULL = 5.0  # seconds for the runner's own work between phases, however short the tests' limit
-_HOPELESS_AFTER = 3  # tests whose process a wide fixture's setup has ended
+_HOPELESS_AFTER = 3  # tests in a row whose process a wide fixture's setup has ended
 
 
 class Suite:
@@ -281,6 +281,9 @@ class Suite:
         if not self.halted:
             self.halted = True
             self.on_halt()
+
+    def fixture_was_survived(self, name: str) -> None:
+        self._fixture_victims.pop(name, None)
 
     def fixture_was_fatal(self, name: str, index: int, how: str) -> None:
         self._fixture_victims[name].add(index)
