@@ -3,7 +3,8 @@
 import dataclasses
 import tempfile
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import combinations
 
 from msgspec.structs import replace
 
@@ -63,23 +64,26 @@ def _alone(job: Job, step: Step, test: TestResult) -> Job:
 
 def _verdict_alone(engine: Engine, job: Job, step: Step, test: TestResult, deadline: float) -> Verdict:
     with tempfile.TemporaryDirectory(prefix="proctor-") as folder:
-        summary = _run(engine, _sparing_results(job, step, folder), deadline)
-    if job.runner == "pytest" and summary.exit_code == USAGE_ERROR:  # a plugin is installed, but switched off
-        summary = _run(engine, job, deadline)
+        for attempt in _sparing_results(job, step, folder):
+            summary = _run(engine, attempt, deadline)
+            if summary.exit_code != USAGE_ERROR:
+                break
     return next((each.verdict for each in summary.tests if each.id == test.id), "not_run")
 
 
-def _sparing_results(job: Job, step: Step, folder: str) -> Job:
-    """What the run has left must not be overwritten: the failures for --lf, its coverage, its HTML report."""
-    if job.runner != "pytest":
-        return job
-    installed = {name.replace("_", "-").lower() for name in step.packages}
-    extra = ["-o", f"cache_dir={folder}/cache"]
-    extra += ["--no-cov"] * ("pytest-cov" in installed) + [f"--html={folder}/report.html"] * (
-        "pytest-html" in installed
-    )
+def _sparing_results(job: Job, step: Step, folder: str) -> Iterator[Job]:
+    """What the run has left must not be overwritten: the failures for --lf, its coverage, its HTML report.
+
+    A plugin that is installed but switched off refuses its option, so jobs with fewer of them follow.
+    """
+    installed = {name.replace("_", "-").lower() for name in step.packages} if job.runner == "pytest" else set()
+    options = {"pytest-cov": "--no-cov", "pytest-html": f"--html={folder}/report.html"}
+    wanted = [f"--override-ini=cache_dir={folder}/cache"] * (job.runner == "pytest")
+    wanted += [option for name, option in options.items() if name in installed]
     end = job.args.index("--") if "--" in job.args else len(job.args)
-    return dataclasses.replace(job, args=[*job.args[:end], *extra, *job.args[end:]])
+    for count in range(len(wanted), -1, -1):
+        for extra in combinations(wanted, count):
+            yield dataclasses.replace(job, args=[*job.args[:end], *extra, *job.args[end:]])
 
 
 def _run(engine: Engine, job: Job, deadline: float) -> Summary:
