@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -83,13 +84,24 @@ def preload(folder: Path, rounds: int) -> None:
     isolate(folder, rounds, "--preload numpy --preload scipy.stats")
 
 
-def busy(folder: Path, rounds: int) -> None:
-    write_suite(folder, 20, 100, "time.sleep(0.05)")
+def busy_shares(folder: Path) -> tuple[float, float]:
+    """How much of the workers' time goes to tests: from the first test on, and from the last worker's first."""
     shell(folder, "proctor run -q -n 32 --json out.json")
     attempts = [test["attempts"][0] for test in json.loads((folder / "out.json").read_text())["tests"]]
-    window = max(each["start"] + each["duration"] for each in attempts) - min(each["start"] for each in attempts)
-    share = sum(each["duration"] for each in attempts) / (32 * window)
-    print(f"32 workers, 2,000 tests of 50 ms: busy {share:.0%} of the {window:.1f} s from the first test to the last")
+    spans = [(each["start"], each["start"] + each["duration"], each["worker"]) for each in attempts]
+    firsts = {worker: start for start, _, worker in sorted(spans, reverse=True)}
+    last = max(end for _, end, _ in spans)
+
+    def share(since: float) -> float:
+        return sum(max(0, end - max(start, since)) for start, end, _ in spans) / (32 * (last - since))
+
+    return share(min(firsts.values())), share(max(firsts.values()))
+
+
+def busy(folder: Path, rounds: int) -> None:
+    write_suite(folder, 20, 100, "time.sleep(0.05)")
+    whole, steady = map(statistics.median, zip(*(busy_shares(folder) for _ in range(min(rounds, 3))), strict=True))
+    print(f"32 workers, 2,000 tests of 50 ms: busy {whole:.0%} from the first test, {steady:.0%} once all have begun")
 
 
 BENCHMARKS: dict[str, Callable[[Path, int], None]] = {

@@ -33,8 +33,8 @@ class LiveView:
             self._write("\x1b[J")
 
 
-def records(link: Link, view: LiveView | None, wants_to_stop: Callable[[], object]) -> Iterator[Message]:
-    """Each record up to the end of the stream. Asking for more is also the lead's sign of life."""
+def batches(link: Link, view: LiveView | None, wants_to_stop: Callable[[], object]) -> Iterator[list[Message]]:
+    """The records up to the end of the stream. Asking for more is also the lead's sign of life."""
     unpacker = wire.Unpacker()
     # Ctrl-C is for the workers. If it ends the run, the stream says so once their fixtures are down.
     handler = signal.signal(signal.SIGINT, lambda *_: None)
@@ -43,7 +43,7 @@ def records(link: Link, view: LiveView | None, wants_to_stop: Callable[[], objec
             chunk, live, ended = link.ask("more", bool(wants_to_stop()), view is not None)
             if view:
                 view.erase()
-            yield from unpacker.feed(chunk)
+            yield unpacker.feed(chunk)
             if ended:
                 return
             if view:

@@ -1,5 +1,6 @@
 """The `proctor` command's first lines. What is imported here delays every run."""
 
+import gc
 import os
 import sys
 
@@ -21,6 +22,7 @@ def main() -> int:
         return 2
     finally:
         early.discard()
+        gc.freeze()  # or the exit would search all that the run has recorded for cycles
 
 
 def _open_standard_streams() -> None:

@@ -75,7 +75,7 @@ class Schedule:
     def deal(self, hand: Hand, count: int, asked: bool) -> list[int]:
         """Up to `count` tests of the hand's unit. One with a constraint goes only to a worker that is asking."""
         unit, dealt = hand.unit, list[int]()
-        if unit and unit.divisible:
+        if unit and unit.divisible and len(self._untouched[unit.kind]) < len(self.hands):  # others will want a part
             count = min(count, max(asked, len(unit.tests) // (2 * len(self.hands)), len(unit.tests) > len(self.hands)))
         while unit and unit.tests and len(dealt) < count:
             case = self._cases[unit.tests[0]]

@@ -33,8 +33,10 @@ class Replay:
         """Returns at the end of the stream, or raises what a worker stopped with."""
         session = self._session
         view = self._screen.live_view() if live else None
-        for kind, *arguments in relay.records(self._link, view, lambda: session.shouldfail or session.shouldstop):
-            getattr(self, f"_{kind}")(*arguments)
+        for batch in relay.batches(self._link, view, lambda: session.shouldfail or session.shouldstop):
+            with self._screen.flushing_once():
+                for kind, *arguments in batch:
+                    getattr(self, f"_{kind}")(*arguments)
         if self._stop:
             raise self._stop
         if session.shouldfail:

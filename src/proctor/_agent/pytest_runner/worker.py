@@ -29,6 +29,7 @@ class Worker:
         self._session = session
         self._screen = internals.Screen(session.config)
         self._screen.mute()  # the reporter stays, for plugins that ask it things
+        self._screen.only_count_passes()
         # Whether errors in collection stop the run is not for one worker to say.
         self._maxfail, session.config.option.maxfail = session.config.option.maxfail, 0
         result = yield

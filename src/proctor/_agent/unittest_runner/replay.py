@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import shutil
 from typing import Any, TextIO
 
@@ -53,7 +54,8 @@ def play(result: Result, stream: Stream, live: bool) -> int | None:
     link, status = result.watch.link, None
     result.replaying = True
     try:
-        for record in relay.records(link, stream.live_view() if live else None, lambda: result.shouldStop):
+        batches = relay.batches(link, stream.live_view() if live else None, lambda: result.shouldStop)
+        for record in itertools.chain.from_iterable(batches):
             match record:
                 case ("node", key, worker):
                     link.send("node", key, {"workerid": worker}, None)
