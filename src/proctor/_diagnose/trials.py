@@ -119,6 +119,8 @@ def run_trials(
         )
     if jobs > 1 and any(arm.settings.wipe or arm.settings.load for arm in arms):
         doubts.append("With several jobs, one trial's --wipe or --load also reaches the trials that run beside it.")
+    if len({arm.settings.leaks == "keep" for arm in arms}) > 1:
+        doubts.append("What an arm with --leaks keep left running was also there during the other arms' later trials.")
     return replace(
         comparison,
         command=[mask(word) for word in command],

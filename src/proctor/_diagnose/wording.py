@@ -21,7 +21,9 @@ def _company(setup: Setup) -> str:
     """The culprits, as the end of a sentence."""
 
     def name(items: list[str], noun: str) -> str:
-        return " and ".join(items) if len(items) <= 3 else plural(len(items), noun)
+        if len(items) == 3:
+            return "{}, {} and {}".format(*items)
+        return " and ".join(items) if len(items) < 3 else plural(len(items), noun)
 
     if setup.beside:
         return f"when it runs beside {name(setup.neighbours, 'test')}"
