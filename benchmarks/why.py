@@ -1,6 +1,7 @@
 """`proctor why` beside detect-test-pollution, and how often it names a cause for a test that fails at random.
 
-Needs uv, to make an environment that holds both tools. The suites are generated, or with --published downloaded.
+The puzzles need uv, to make an environment that holds both tools. They are generated, or with --published
+downloaded.
 """
 
 import argparse
@@ -14,6 +15,7 @@ import tarfile
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -79,11 +81,14 @@ PUBLISHED = [
 
 
 class Bench:
-    """An environment with both tools, and a home directory of its own for the suites to write to."""
+    """Runs the tools, each time with a home directory of its own for the suites to write to."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder, self.scripts = folder, folder / "venv" / "bin"
-        subprocess.run(["uv", "venv", "-q", "--python", sys.executable, folder / "venv"], check=True)
+        self.folder, self.scripts = folder, Path(sys.executable).parent
+
+    def move_in_with_peer(self) -> None:
+        self.scripts = self.folder / "venv" / "bin"
+        subprocess.run(["uv", "venv", "-q", "--python", sys.executable, self.scripts.parent], check=True)
         self.install(str(REPOSITORY), "detect-test-pollution", "pip")
 
     def install(self, *names: str) -> None:
@@ -149,15 +154,17 @@ def side_by_side(bench: Bench, puzzle: Puzzle, rounds: int) -> None:
     print(line, flush=True)
 
 
-def false_causes(bench: Bench, trials: int) -> None:
-    causes: Counter[str] = Counter()
-    for seed in range(trials):
+def false_causes(bench: Bench, trials: int, jobs: int) -> None:
+    def cause(seed: int) -> str:
         unlucky = UNLUCKY.format(seed=seed, rate=0.1 + 0.4 * seed / max(1, trials - 1))
         puzzle = Puzzle(
             "", "tests/test_b.py::test_unlucky", files={"tests/test_a.py": HARMLESS, "tests/test_b.py": unlucky}
         )
         with bench.suite(puzzle) as suite:
-            causes[bench.why(suite, puzzle.test)["cause"]] += 1
+            return str(bench.why(suite, puzzle.test)["cause"])
+
+    with ThreadPoolExecutor(jobs) as threads:
+        causes = Counter(threads.map(cause, range(trials)))
     false = trials - causes["random"] - causes["not-reproduced"]
     print(f"{trials} tests that fail at random, 10% to 50%: {false} got a false cause ({dict(causes)})")
 
@@ -167,15 +174,18 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=1, help="timed, after one of warm-up; 0 leaves the puzzles out")
     parser.add_argument("--published", action="store_true", help="use the suites of published packages")
     parser.add_argument("--random", type=int, default=2, metavar="N", help="tests that fail at random; 100 in full")
+    parser.add_argument("--jobs", type=int, default=1, help="how many of those are tried at once")
     options = parser.parse_args()
-    if not shutil.which("uv"):
+    if options.rounds and not shutil.which("uv"):
         parser.error("uv is not on PATH")
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(Path(folder))
-        for puzzle in (PUBLISHED if options.published else GENERATED) if options.rounds else ():
-            side_by_side(bench, puzzle, options.rounds)
+        if options.rounds:
+            bench.move_in_with_peer()
+            for puzzle in PUBLISHED if options.published else GENERATED:
+                side_by_side(bench, puzzle, options.rounds)
         if options.random:
-            false_causes(bench, options.random)
+            false_causes(bench, options.random, options.jobs)
 
 
 if __name__ == "__main__":
