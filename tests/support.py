@@ -12,9 +12,26 @@ from dataclasses import dataclass
 from pathlib import Path
 from xml.etree import ElementTree
 
+import pytest
+
 SCRIPTS = Path(sys.executable).parent
 REPOSITORY = Path(__file__).resolve().parent.parent
 PATIENCE = 120  # seconds; generous, because it is only ever used up by a test that is failing
+
+
+def thorough(*values, **options):
+    """Parameters that are left out unless pytest gets `-m ''`."""
+    return pytest.param(*values, marks=pytest.mark.thorough, **options)
+
+
+_SERIAL, _POOL, _ISOLATED = pytest.param([], id="serial"), ["-n", "2"], ["--isolate", "module"]
+MODES = pytest.mark.parametrize(
+    "mode", [_SERIAL, pytest.param(_POOL, id="pool"), pytest.param(_ISOLATED, id="isolated")]
+)
+# Isolated processes are workers too, so they stand for the pool where the fault lies within one process.
+MAIN_MODES = pytest.mark.parametrize(
+    "mode", [_SERIAL, thorough(_POOL, id="pool"), pytest.param(_ISOLATED, id="isolated")]
+)
 
 
 @dataclass

@@ -5,6 +5,7 @@ import os
 import signal
 
 import pytest
+from support import thorough
 
 HARMLESS = "def test_one(): pass\ndef test_two(): pass\n"
 VICTIM = "import app\ndef test_victim(): assert not app.state\n"
@@ -61,13 +62,16 @@ def test_two_that_pollute_together_in_a_suite_that_sorts_itself(suite):
     explains(suite, why(suite), "order", "test_c.py::test_x", "test_c.py::test_y")
 
 
-@pytest.mark.parametrize(("tests", "culprit"), [("def test_idle(): pass", "test_c.py::test_idle"), ("", "test_c.py")])
+@pytest.mark.parametrize(
+    ("tests", "culprit"), [("def test_idle(): pass", "test_c.py::test_idle"), thorough("", "test_c.py")]
+)
 def test_pollution_at_import(suite, tests, culprit):
     found = why(suite.write({"test_c.py": f"import app\napp.state.append(1)\n{tests}\n"}))
     explains(suite, found, "order", culprit)
     assert (found["at_import"], found["imports"]) == (True, ["test_c.py"])
 
 
+@pytest.mark.thorough
 def test_a_later_module_that_harms_it_only_when_imported_first(suite):
     victim = "import app\nseen = list(app.state)\ndef test_victim(): assert not seen\n"
     suite.write({"test_b.py": victim, "test_c.py": "import app\napp.state.append(1)\ndef test_idle(): pass\n"})
@@ -88,6 +92,7 @@ def test_a_leaked_process_that_makes_it_hang(suite):
     explains(suite, found, "order", "test_a.py::test_leaks")
 
 
+@pytest.mark.thorough
 def test_a_killed_server_that_makes_it_crash(suite):
     conftest = """
         import pytest, subprocess
@@ -123,12 +128,14 @@ def test_the_last_run_gives_the_order_and_the_failure_to_explain(suite):
     assert len(list(suite.path.glob(".proctor/runs/*"))) == 2  # the first, and the reproduction
 
 
+@pytest.mark.thorough
 def test_a_hash_seed_from_a_summary(suite):
     suite.write({"test_b.py": "import os\ndef test_victim(): assert os.environ['PYTHONHASHSEED'] != '4242'\n"})
     suite.proctor("run", "--json", "ci.json", env={"PYTHONHASHSEED": "4242"}).expect(1)
     explains(suite, why(suite, "--like", "ci.json"), "hash-seed")
 
 
+@pytest.mark.thorough
 def test_a_neighbour_that_ran_beside_it(suite):
     conftest = """
         import fcntl, os, pytest, time
@@ -158,6 +165,7 @@ def test_a_neighbour_that_ran_beside_it(suite):
     explains(suite, why(suite), "parallel", "test_a.py::test_noisy")
 
 
+@pytest.mark.thorough
 def test_a_file_that_outlasts_the_run_is_found_with_wipe(suite):
     suite.write(
         {

@@ -1,6 +1,5 @@
 import pytest
-
-MODES = pytest.mark.parametrize("mode", [[], ["-n", "2"], ["--isolate", "module"]], ids=["serial", "pool", "isolated"])
+from support import MAIN_MODES, MODES
 
 
 @MODES
@@ -57,7 +56,7 @@ def test_one_kill_during_an_import_costs_an_isolated_module_no_test(project, fat
     assert [(each["phase"], each["subject"]) for each in result.incidents()] == [("collect", "test_a.py")]
 
 
-@MODES
+@MAIN_MODES
 def test_a_wide_fixture_that_dies_in_teardown_is_blamed_instead_of_the_test(project, mode):
     project.write({"test_a.py": """
         import os, pytest
@@ -151,7 +150,7 @@ def test_a_hook_that_always_dies_before_one_test_does_not_loop(project, mode):
     assert list(project.run(*mode).expect(1).verdicts.values()) == ["passed", "crashed", "passed"]
 
 
-@MODES
+@MAIN_MODES
 def test_a_crash_counts_for_exit_first_and_last_failed(project, mode):
     project.write({"test_a.py": """
         import os, pytest, time

@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from support import thorough
 
 SUITE = {
     "test_a.py": """
@@ -47,7 +48,7 @@ NVML = {
     [
         ["--gpus", "1,3"],
         ["--gpus", "1,3", "-n", "3"],
-        ["--gpus", "auto", "-n", "2", "--isolate", "module"],
+        thorough(["--gpus", "auto", "-n", "2", "--isolate", "module"]),
         ["-n", "2"],
     ],
 )

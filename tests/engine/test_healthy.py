@@ -5,8 +5,8 @@ import re
 import subprocess
 
 import pytest
+from support import MAIN_MODES, MODES, thorough
 
-MODES = pytest.mark.parametrize("mode", [[], ["-n", "2"], ["--isolate", "module"]], ids=["serial", "pool", "isolated"])
 EVERY_OUTCOME = {
     "test_a.py": """
         import pytest, sys, unittest, warnings
@@ -51,7 +51,9 @@ def test_every_outcome_has_its_verdict_and_pytests_own_totals(project, mode):
     assert "Worn: a valve is worn" in result.output and "whole module" in result.output
 
 
-@pytest.mark.parametrize("arguments", [[], ["-v"], ["--collect-only", "-q"], ["--setup-show"], ["--fixtures"]])
+@pytest.mark.parametrize(
+    "arguments", [[], ["-v"], ["--collect-only", "-q"], thorough(["--setup-show"]), thorough(["--fixtures"])]
+)
 def test_serial_output_is_pytests(project, arguments):
     project.write(EVERY_OUTCOME)
     plain, ours = project.command("pytest", *arguments), project.proctor("run", *arguments)
@@ -80,7 +82,7 @@ def test_surroundings_are_those_of_pytest(project, launcher):
     assert json.loads(project.read("seen.json")) == plain
 
 
-@MODES
+@MAIN_MODES
 def test_tests_may_patch_and_break_what_they_like(project, mode):
     project.write({"test_a.py": """
         import os, pytest, sys
@@ -108,7 +110,13 @@ def test_tests_may_patch_and_break_what_they_like(project, mode):
     assert [len(test["attempts"]) for test in result.summary["tests"]] == [1] * 6 and not result.incidents()
 
 
-@MODES
+@pytest.mark.skipif(pytest.version_tuple < (9,), reason="subtests came with pytest 9")
+def test_a_worker_fails_a_test_for_its_subtest(project):
+    project.write({"test_a.py": "def test_a(subtests):\n    with subtests.test(): assert False"})
+    assert "FAILED test_a.py::test_a - contains 1 failed subtest" in project.run("-n", "1").expect(1).output
+
+
+@MAIN_MODES
 def test_ids_may_hold_anything(project, mode):
     option = "disable_test_id_escaping_and_forfeit_all_rights_to_community_support"
     project.write({"pytest.ini": f"[pytest]\n{option} = true", "test_a.py": r"""
@@ -131,7 +139,7 @@ def test_input_and_raw_bytes_pass_through(project):
     assert b"<\xff\x00\r\n>" in (project.path / "out").read_bytes()
 
 
-@MODES
+@MAIN_MODES
 @pytest.mark.parametrize(
     ("text", "arguments", "status"),
     [
@@ -150,7 +158,7 @@ def test_exit_statuses(project, mode, text, arguments, status):
     assert not result.incidents("crash")
 
 
-@MODES
+@MAIN_MODES
 def test_a_hook_that_raises_is_an_internal_error(project, mode):
     project.write({"conftest.py": "def pytest_runtest_protocol(): raise LookupError('no rig')"})
     result = project.write({"test_a.py": "def test_a(): pass"}).run(*mode).expect(3)
@@ -184,7 +192,7 @@ def test_a_plugin_that_runs_nothing_is_no_evidence(project):
         project.write({"conftest.py": f"def {hook}"}).run().expect(10)
 
 
-@MODES
+@MAIN_MODES
 def test_a_junit_file_named_in_addopts_survives_a_crash_with_its_properties(project, mode):
     project.write({"pytest.ini": "[pytest]\naddopts = --junitxml=own.xml", "test_a.py": """
         import os

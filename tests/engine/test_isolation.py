@@ -1,4 +1,5 @@
 import pytest
+from support import thorough
 
 ALONE = """
     import builtins, os, pytest
@@ -19,8 +20,8 @@ def pids(result):
     [
         (["module"], 3),
         (["module", "--no-fork"], 3),
-        (["module", "-n", "2"], 3),
-        (["test"], 6),
+        thorough(["module", "-n", "2"], 3),
+        thorough(["test"], 6),
         (["test", "-n", "2"], 6),
     ],
 )
@@ -91,7 +92,7 @@ def test_arguments_keep_their_meaning(project):
     ("module", "options", "inherited"),
     [
         ("", [], True),
-        ("", ["--no-fork"], False),
+        thorough("", ["--no-fork"], False),
         ("import threading, time; threading.Thread(target=time.sleep, args=[100], daemon=True).start()", [], False),
         ("import socket; line = socket.socketpair()", [], False),
     ],

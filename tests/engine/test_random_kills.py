@@ -9,7 +9,7 @@ import signal
 import time
 
 import pytest
-from support import wait_for
+from support import thorough, wait_for
 
 from proctor._agent import procfs
 
@@ -37,7 +37,7 @@ def kill(process):
         procfs.send(process.identity, signal.SIGKILL)
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", [*range(8), *map(thorough, range(8, 32))])
 def test_any_process_of_a_run_may_be_killed(project, seed):
     chance = random.Random(seed)
     project.write({f"test_{name}.py": SUITE.format(tests=5, pause=0.02) for name in "ab"})
@@ -65,7 +65,7 @@ def test_two_hundred_killed_workers_lose_no_test_and_run_none_twice(project):
     chance, killed = random.Random(1), set()
     project.write(
         {
-            f"test_{name}.py": SUITE.format(tests=120, pause="0 if os.path.exists('calm') else 0.03")
+            f"test_{name}.py": SUITE.format(tests=120, pause="0 if os.path.exists('calm') else 0.1")
             for name in "abcdefghijkl"
         }
     )

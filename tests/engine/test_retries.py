@@ -1,4 +1,5 @@
 import pytest
+from support import MAIN_MODES
 
 SUITE = {
     "test_a.py": """
@@ -19,7 +20,7 @@ SUITE = {
 }
 
 
-@pytest.mark.parametrize("mode", [[], ["-n", "2"], ["--isolate", "module"]], ids=["serial", "pool", "isolated"])
+@MAIN_MODES
 @pytest.mark.parametrize("everything", [False, True])
 def test_only_what_was_asked_for_is_retried_each_time_in_a_fresh_process(project, mode, everything):
     result = project.write(SUITE).run("--retries", "1", *["--retry-on", "crash,timeout,failure"] * everything, *mode)

@@ -1,8 +1,8 @@
 import re
 
 import pytest
+from support import MODES
 
-MODES = pytest.mark.parametrize("mode", [[], ["-n", "2"], ["--isolate", "module"]], ids=["serial", "pool", "isolated"])
 EVERY_OUTCOME = {
     "tests/__init__.py": "",
     "tests/test_a.py": """

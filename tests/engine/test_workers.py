@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from support import thorough
 
 MEETING = """
     import os, pytest, time
@@ -146,7 +147,7 @@ def test_a_worker_lost_between_tests_is_replaced_and_no_test_is_blamed(project, 
 
 
 @pytest.mark.parametrize(("bad_starts", "status"), [(2, 0), (99, 1)])
-@pytest.mark.parametrize("how", ["os._exit(70)", "raise OSError"])
+@pytest.mark.parametrize("how", ["os._exit(70)", thorough("raise OSError")])
 def test_a_worker_that_fails_to_start_is_retried_a_few_times(project, bad_starts, status, how):
     project.write({"test_a.py": "def test_a(): pass", "conftest.py": f"""
         import os

@@ -3,6 +3,7 @@
 import os
 
 import pytest
+from support import thorough
 
 from proctor._history import local
 from proctor._model.summary import Attempt, Summary, TestResult
@@ -44,8 +45,8 @@ def test_a_pass_and_a_failure_in_an_unchanged_checkout_is_flaky_and_a_failing_ru
     "edit",
     [
         {"test_a.py": "def test_b(): assert 0"},
-        {"data/answer.txt": "41"},
-        {"conftest.py": "import os; os.environ['BAD'] = '1'"},
+        thorough({"data/answer.txt": "41"}),
+        thorough({"conftest.py": "import os; os.environ['BAD'] = '1'"}),
     ],
 )
 def test_a_test_that_an_edit_broke_is_not_flaky(checkout, history, edit):

@@ -4,11 +4,9 @@ import html
 import json
 import re
 
-import pytest
+from support import MODES
 
-pytestmark = pytest.mark.parametrize(
-    "mode", [[], ["-n", "2"], ["--isolate", "module"]], ids=["serial", "pool", "isolated"]
-)
+pytestmark = MODES
 IN_ORDER = ["-p", "no:randomly"]
 SHOP = {
     "shop.py": """

@@ -16,7 +16,6 @@ import _pytest.assertion.rewrite
 import _pytest.config
 import _pytest.junitxml
 import _pytest.nodes
-import _pytest.terminal
 import pluggy
 import pytest
 
@@ -198,24 +197,6 @@ class Screen:
             self._reporter._tw._file, self._file = self._file, None
             self._reporter._tw._current_line = ""
             self._reporter.currentfspath = None
-
-    def only_count_passes(self) -> None:
-        """For a worker's reporter, which nobody sees: wording each pass would take a twentieth of its time."""
-        reporter = self._reporter
-        if reporter is None:
-            return
-        reporter.showfspath = reporter._show_progress_info = False
-        hooks = reporter.config.hook.pytest_runtest_logreport.get_hookimpls()
-
-        def count(report: pytest.TestReport) -> None:
-            if type(report) is pytest.TestReport and report.outcome == "passed" and not hasattr(report, "wasxfail"):
-                reporter.stats.setdefault("passed" if report.when == "call" else "", []).append(report)
-            else:
-                reporter.pytest_runtest_logreport(report)
-
-        for hook in hooks:
-            if hook.plugin is reporter and type(reporter) is _pytest.terminal.TerminalReporter:
-                hook.function = count
 
     @contextlib.contextmanager
     def flushing_once(self) -> Iterator[None]:

@@ -28,8 +28,10 @@ class Worker:
     def pytest_sessionstart(self, session: pytest.Session) -> Generator[None]:
         self._session = session
         self._screen = internals.Screen(session.config)
-        self._screen.mute()  # the reporter stays, for plugins that ask it things
-        self._screen.only_count_passes()
+        # The reporter stays: plugins ask it things, and pytest fails a test for its subtests only as it is shown.
+        self._screen.mute()
+        self._screen.interleave()
+        self._screen.show_progress(False)
         # Whether errors in collection stop the run is not for one worker to say.
         self._maxfail, session.config.option.maxfail = session.config.option.maxfail, 0
         result = yield
