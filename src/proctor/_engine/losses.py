@@ -74,14 +74,15 @@ class Losses:
         if brief.purpose == "survey" and brief.modules is None:
             return False  # the module gets another chance, in a process of its own
         module = incident.subject = incident.module = worker.subject or (brief.modules or [""])[0]
-        self._import_deaths[module] += 1
-        if brief.purpose == "shared" and self._import_deaths[module] > _STRIKES + self._pool.size:
+        sought = brief.modules[0] if brief.modules else module  # it may have died in a folder on the way
+        deaths = self._import_deaths[sought] = self._import_deaths[sought] + 1
+        if brief.purpose == "shared" and deaths > _STRIKES + self._pool.size:
             self._failed_to_start(worker, incident)
             return True
         suite.module_was_fatal(worker, incident)
         # One death may have come from outside, and would cost the run a whole module.
         doubtful = brief.purpose in ("shared", "unit") or incident.signal == "SIGKILL"
-        if doubtful and incident.kind != "timeout" and self._import_deaths[module] == 1:
+        if doubtful and incident.kind != "timeout" and deaths == 1:
             return True
         if suite.first_time("lost", module):
             suite.publish(worker, "lost_module", module, incident.detail)
