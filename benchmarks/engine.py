@@ -1,4 +1,4 @@
-"""proctor run beside plain pytest, xdist and a shell loop. `python benchmarks/engine.py [--rounds N] [NAME...]`."""
+"""proctor run beside plain pytest, xdist and a shell loop. `preload` needs numpy and scipy."""
 
 import argparse
 import json
