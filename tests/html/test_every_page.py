@@ -1,6 +1,9 @@
 """What holds for all the pages: text stays text, nothing is loaded, and they can be read in any light and width."""
 
 import re
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -108,8 +111,20 @@ def test_the_theme_follows_the_system_until_one_is_chosen(tab, examples):
     assert is_dark()
     tab.find("#theme").click()
     assert not is_dark()
-    tab.driver.refresh()
-    assert (is_dark(), tab.text("#theme")) == (False, "Theme: light")
+
+
+def test_a_served_page_remembers_the_theme(tab, examples, tmp_path):
+    """Served, because storage is undefined for `file:` addresses: Chromium now and then shows them an empty one."""
+    (tmp_path / "index.html").write_bytes(html.why_page(examples.explanation()))
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            tab.driver.get(f"http://127.0.0.1:{server.server_port}/")
+            tab.find("#theme").click()
+            tab.driver.refresh()
+        finally:
+            server.shutdown()
+    assert tab.text("#theme") == "Theme: light"
 
 
 def test_no_two_verdicts_share_a_sign():
