@@ -13,6 +13,13 @@ from proctor._report.html import run_page
 ENTER, ESCAPE, TAB, DOWN = "\ue007", "\ue00c", "\ue004", "\ue015"
 SUM = "test_a.py::test_sum[1+1 & 50%]"
 
+# A reader who holds the End key can be at the new end of the list before the next frame.
+KEEP_AT_THE_END = """
+const list = document.getElementById("tests"), toEnd = () => (list.scrollTop = list.scrollHeight);
+new MutationObserver(toEnd).observe(list.querySelector("tbody"), { childList: true });
+toEnd();
+"""
+
 
 @pytest.fixture
 def page(examples):
@@ -35,7 +42,8 @@ def test_the_worst_tests_are_listed_first_and_the_rest_come_on_scrolling(tab, pa
     tab.open(page)
     assert tab.texts("#tests tbody .by-verdict")[4:9] == ["◆crashed", "◔timeout", "✕failed", "↻flaky", "○not run"]
     assert len(listed(tab)) == 100
-    wait_for(lambda: tab.run("document.getElementById('tests').scrollTop = 1e6") or len(listed(tab)) == 213)
+    tab.run(KEEP_AT_THE_END)
+    wait_for(lambda: len(listed(tab)) == 213)
 
 
 def test_sorting_by_duration(tab, page):

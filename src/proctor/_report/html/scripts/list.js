@@ -14,6 +14,7 @@ const COLUMNS = {
 class TestList {
   #frame = byId("tests");
   #body = this.#frame.querySelector("tbody");
+  #nearEnd = new IntersectionObserver((seen) => seen.at(-1).isIntersecting && this.#extend(), { root: this.#frame, rootMargin: "300px" });
   #rows = new Map();
   #column = "verdict";
   #direction = 1;
@@ -24,8 +25,6 @@ class TestList {
     this.run = run;
     for (const heading of this.#frame.querySelectorAll("th button")) heading.onclick = () => this.#sortBy(heading.value);
     byId("more").firstChild.onclick = () => this.#extend();
-    new IntersectionObserver((seen) => seen.at(-1).isIntersecting && this.#extend(), { root: this.#frame, rootMargin: "300px" })
-      .observe(byId("more"));
     this.#body.addEventListener("click", ({ target }) => {
       if (!target.closest("a") && getSelection().isCollapsed) target.closest("tr")?.querySelector("a").click();
     });
@@ -70,7 +69,11 @@ class TestList {
     for (const test of this.tests.slice(this.#rows.size, this.#rows.size + ROWS_AT_A_TIME)) {
       this.#rows.set(test, this.#body.appendChild(this.#row(test)));
     }
-    byId("more").hidden = this.#rows.size === this.tests.length;
+    const more = byId("more");
+    more.hidden = this.#rows.size === this.tests.length;
+    // An observer tells only of changes, and the end may still be in view: starting afresh makes it look again.
+    this.#nearEnd.unobserve(more);
+    this.#nearEnd.observe(more);
   }
 
   #row(test) {
