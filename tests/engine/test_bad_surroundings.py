@@ -51,8 +51,8 @@ def test_two_runs_share_a_directory(project):
 
 
 def test_the_journal_alone_gives_the_summary_and_cut_anywhere_is_not_green(project):
-    from proctor._model import store
     from proctor._model.errors import UsageError
+    from proctor._store import runs as store
 
     project.write({"test_a.py": "def test_a(): pass\ndef test_b(): pass"}).run().expect(0)
     (directory,) = project.path.glob(".proctor/runs/*")

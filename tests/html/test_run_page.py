@@ -6,9 +6,9 @@ import pytest
 from support import wait_for
 
 from proctor._model.settings import Settings
-from proctor._model.store import parse_summary
 from proctor._model.summary import Incident, ModuleResult, Process, Sample, Step
 from proctor._report.html import run_page
+from proctor._store.runs import parse_summary
 
 ENTER, ESCAPE, TAB, DOWN = "\ue007", "\ue00c", "\ue004", "\ue015"
 SUM = "test_a.py::test_sum[1+1 & 50%]"

@@ -6,8 +6,8 @@ import pytest
 from report.builders import failure, summary_of
 
 from proctor._model.errors import UsageError
-from proctor._model.store import load_summary
 from proctor._report.files import write_reports
+from proctor._store.runs import load_summary
 
 
 def test_a_recorded_run_is_shown_in_full_and_written_again(project):
@@ -51,7 +51,7 @@ def test_a_green_run_loads_no_heavy_library(project):
     project.write({"s.json": msgspec.json.encode(summary_of({"a::t": "passed"})).decode()})
     code = """if True:
         import sys
-        from proctor._model.store import load_run
+        from proctor._store.runs import load_run
         from proctor._report import closing, console, files
         files.write_reports(load_run("s.json"), ["a.json"], ["a.xml"])
         closing.print_closing(load_run("s.json"), console.Terminal(sys.stdout))

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import click
 
+from proctor._config.command_line import split_options
 from proctor._diagnose import display
 from proctor._diagnose.compare import Tally, judge
 from proctor._diagnose.delivery import Delivery
 from proctor._model.errors import UsageError
 from proctor._model.statistics import MOST_TRIALS
-from proctor._settings.command_line import split_options
 
 _MOST_JOBS = 1024
 _LOG_EVERY = 5.0  # seconds

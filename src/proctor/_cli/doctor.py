@@ -10,14 +10,14 @@ from importlib import metadata
 import click
 
 from proctor import __version__
+from proctor._config.file import load_settings_file
 from proctor._model.errors import UsageError
-from proctor._model.store import recorded_runs, state_directory
 from proctor._model.text import plural
 from proctor._process import machine
 from proctor._process.gpus import visible_gpus
 from proctor._process.machine import Capability
 from proctor._report.console import Terminal
-from proctor._settings.file import load_settings_file
+from proctor._store.runs import recorded_runs, state_directory
 
 
 @click.command(context_settings={"help_option_names": ["-h", "--help"]})

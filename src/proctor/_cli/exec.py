@@ -1,9 +1,9 @@
 """`proctor exec`."""
 
 from proctor._cli.running import reports_even_on_error, single_agenda
+from proctor._config.command_line import asks_for_help, split_options
 from proctor._model.errors import UsageError
-from proctor._settings.command_line import asks_for_help, split_options
-from proctor._steps.conduct import conduct
+from proctor._plan.conduct import conduct
 
 _USAGE = "proctor exec [OPTIONS] -- COMMAND..."
 _ABOUT = "Supervise any command, as one test. Its own non-zero status is passed on; a crash or a timeout gives 1."
@@ -11,7 +11,7 @@ _ABOUT = "Supervise any command, as one test. Its own non-zero status is passed 
 
 def main(args: list[str]) -> int:
     if asks_for_help(args):
-        from proctor._settings.help import help_text
+        from proctor._config.help import help_text
 
         print(help_text(_USAGE, _ABOUT))
         return 0

@@ -11,13 +11,13 @@ import click
 from proctor import __version__
 from proctor._model import verdicts
 from proctor._model.errors import UsageError
-from proctor._model.files import remove_stale
-from proctor._model.store import load_run, load_summary
 from proctor._model.summary import Incident, Summary
 from proctor._report.closing import print_closing
 from proctor._report.console import Terminal
 from proctor._report.files import write_reports
 from proctor._report.merge import Given, merge
+from proctor._store.files import remove_stale
+from proctor._store.runs import load_run, load_summary
 
 _FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
 

@@ -7,18 +7,18 @@ import sys
 from dataclasses import dataclass, field
 
 from proctor._cli.running import reports_even_on_error
+from proctor._config.command_line import HELP, split_options, unknown_option
+from proctor._config.file import SettingsFile, load_settings_file
+from proctor._config.options import Layer
+from proctor._config.plans import Plan
+from proctor._config.resolve import for_a_command, resolve
 from proctor._model.errors import UsageError
-from proctor._model.store import load_run
+from proctor._plan.agenda import Agenda
+from proctor._plan.conduct import conduct
+from proctor._plan.planning import choose_plan, plan_agenda
+from proctor._plan.preflight import check_agenda
 from proctor._report.console import Terminal
-from proctor._settings.command_line import HELP, split_options, unknown_option
-from proctor._settings.file import SettingsFile, load_settings_file
-from proctor._settings.options import Layer
-from proctor._settings.plans import Plan
-from proctor._settings.resolve import for_a_command, resolve
-from proctor._steps.agenda import Agenda
-from proctor._steps.conduct import conduct
-from proctor._steps.planning import choose_plan, plan_agenda
-from proctor._steps.preflight import check_agenda
+from proctor._store.runs import load_run
 
 _ABOUT = "Run the steps of a plan in the settings file as one run. The name may be left out where there is one plan."
 _OWN_OPTIONS = {
@@ -38,7 +38,7 @@ class _Request:
 
 def main(args: list[str]) -> int:
     if any(word in HELP for word in args):
-        from proctor._settings.help import help_text
+        from proctor._config.help import help_text
 
         print(help_text("proctor plan [OPTIONS] [PLAN]", _ABOUT, _OWN_OPTIONS.items()))
         return 0

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import click
 
-from proctor._model.store import load_run
 from proctor._report.closing import print_closing
 from proctor._report.console import Terminal
 from proctor._report.files import write_reports
+from proctor._store.runs import load_run
 
 _FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
 

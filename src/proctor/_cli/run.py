@@ -3,9 +3,9 @@
 import dataclasses
 
 from proctor._cli.running import reports_even_on_error, single_agenda
-from proctor._settings.command_line import HELP, split_options
-from proctor._settings.options import RESET, Layer
-from proctor._steps.conduct import conduct
+from proctor._config.command_line import HELP, split_options
+from proctor._config.options import RESET, Layer
+from proctor._plan.conduct import conduct
 
 _QUESTIONS = {"--version", "-V", "-VV", *HELP}
 _LISTINGS = {"--collect-only", "--collectonly", "--co", "--setup-plan", "--markers", "--cache-show"}
@@ -27,7 +27,7 @@ def main(args: list[str]) -> int:
 
 
 def _print_help() -> None:
-    from proctor._settings.help import help_text
+    from proctor._config.help import help_text
 
     about = "Supervise pytest. What proctor does not know goes to pytest, as does all after `--`."
     print(help_text("proctor run [OPTIONS] [PYTEST ARGS]", about), "\n\npytest's own options follow.\n", flush=True)

@@ -5,16 +5,16 @@ import dataclasses
 import os
 from collections.abc import Iterator, Sequence
 
-from proctor._engine.job import Job
+from proctor._config.command_line import salvage_options
+from proctor._config.file import load_settings_file, salvage_report_paths
+from proctor._config.options import Layer
+from proctor._config.resolve import for_a_command, merge, resolve
 from proctor._model import verdicts
 from proctor._model.errors import UsageError
+from proctor._model.job import Job
 from proctor._model.summary import Runner
-from proctor._settings.command_line import salvage_options
-from proctor._settings.file import load_settings_file, salvage_report_paths
-from proctor._settings.options import Layer
-from proctor._settings.resolve import for_a_command, merge, resolve
-from proctor._steps.agenda import Agenda, Task
-from proctor._steps.reports import ReportFile, report_files, unwritten_junit, write_refusal
+from proctor._plan.agenda import Agenda, Task
+from proctor._plan.reports import ReportFile, report_files, unwritten_junit, write_refusal
 
 
 def single_agenda(command: str, runner: Runner, given: Layer, args: list[str]) -> Agenda:

@@ -4,7 +4,7 @@ import json
 
 import click
 
-from proctor._settings.schemas import settings_schema, summary_schema
+from proctor._config.schemas import settings_schema, summary_schema
 
 SCHEMAS = {"summary": summary_schema, "settings": settings_schema}
 

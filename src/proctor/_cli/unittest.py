@@ -1,8 +1,8 @@
 """`proctor unittest`."""
 
 from proctor._cli.running import reports_even_on_error, single_agenda
-from proctor._settings.command_line import HELP, split_options
-from proctor._steps.conduct import conduct
+from proctor._config.command_line import HELP, split_options
+from proctor._plan.conduct import conduct
 
 _ABOUT = (
     "Supervise the standard library's runner. Names and unittest's own options (-v, -q, -k, -f, -b, --locals) are as "
@@ -14,7 +14,7 @@ def main(args: list[str]) -> int:
     with reports_even_on_error("unittest", args, "unittest"):
         given, rest = split_options(args, "unittest")
         if any(word in HELP for word in rest):
-            from proctor._settings.help import help_text
+            from proctor._config.help import help_text
 
             print(help_text("proctor unittest [OPTIONS] [NAME...]", _ABOUT))
             return 0

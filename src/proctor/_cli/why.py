@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 import click
 
+from proctor._config import values
+from proctor._config.command_line import split_options
 from proctor._diagnose import display
 from proctor._diagnose.delivery import Delivery
 from proctor._diagnose.why import explain, prepare
 from proctor._engine.engine import Engine
 from proctor._model.errors import UsageError
 from proctor._model.spelling import option_words
-from proctor._settings import values
-from proctor._settings.command_line import split_options
 
 _NOT_FOR_WHY = ("repeat", "until_fail", "junitxml")
 

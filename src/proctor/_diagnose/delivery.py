@@ -10,10 +10,10 @@ import msgspec
 
 from proctor._model.diagnosis import Comparison, Explanation
 from proctor._model.errors import UsageError
-from proctor._model.files import write_whole
 from proctor._model.text import clean
+from proctor._plan.reports import ReportFile, clear_reports
 from proctor._report.console import Line, Terminal
-from proctor._steps.reports import ReportFile, clear_reports
+from proctor._store.files import write_whole
 
 
 class Delivery:

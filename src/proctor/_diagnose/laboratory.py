@@ -13,12 +13,12 @@ from msgspec.structs import replace
 from proctor._diagnose.experiments import Outcome, Setup, Stopped, TooSlow
 from proctor._diagnose.recall import outcome_of, telling_attempt
 from proctor._engine.engine import Engine
-from proctor._engine.job import Job, Silent
+from proctor._model.job import Job, Silent
 from proctor._model.settings import Settings
 from proctor._model.signatures import first_line, signature
 from proctor._model.summary import Incident, Step, TestResult
+from proctor._plan.wipe import wipe
 from proctor._process.machine import usable_cpus
-from proctor._steps.wipe import wipe
 
 FRESH_PLACES = ("HOME", "TMPDIR", "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME")
 
@@ -238,7 +238,7 @@ def _for_experiments(settings: Settings) -> Settings:
         shard_by=None,
         timings=False,
         grace=min(settings.grace, 0.5),
-        shutdown_timeout=_least(settings.shutdown_timeout, 5.0),
+        shutdown_timeout=_least(settings.shutdown_timeout or 0.0, 5.0),
         env={name: value for name, value in settings.env.items() if name != "PYTHONHASHSEED"},
     )
 

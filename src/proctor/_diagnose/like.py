@@ -9,15 +9,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from proctor._config.resolve import merge
 from proctor._diagnose import vetting
 from proctor._model.errors import UsageError
 from proctor._model.secrets import MASK
 from proctor._model.settings import Settings
 from proctor._model.spelling import printable, show_option
-from proctor._model.store import load_run
 from proctor._model.summary import BAD, Runner, Step, Summary, TestResult
 from proctor._model.text import plural, shorten
-from proctor._settings.resolve import merge
+from proctor._store.runs import load_run
 
 _TAKEN = (
     *("timeout", "startup_timeout", "shutdown_timeout", "deadline", "grace", "leaks", "retries", "retry_on"),

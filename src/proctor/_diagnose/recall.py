@@ -10,8 +10,8 @@ from proctor._diagnose.experiments import Outcome
 from proctor._diagnose.probes import Recollection
 from proctor._model.errors import UsageError
 from proctor._model.signatures import first_line, signature
-from proctor._model.store import load_run, recorded_runs
 from proctor._model.summary import BAD, Attempt, Step, Summary, TestResult
+from proctor._store.runs import load_run, recorded_runs
 
 _RECENT_RUNS = 5  # people rerun a failed test alone a few times before they ask why
 

@@ -18,12 +18,12 @@ from msgspec.structs import replace
 
 from proctor._diagnose.experiments import Setup, Stopped
 from proctor._diagnose.laboratory import FRESH_PLACES, Laboratory, Result
-from proctor._model.files import write_whole
 from proctor._model.secrets import is_secret
 from proctor._model.settings import Settings
 from proctor._model.spelling import option_words
-from proctor._model.store import state_directory
 from proctor._model.summary import Attempt, Step, Summary, TestResult
+from proctor._store.files import write_whole
+from proctor._store.runs import state_directory
 
 _CARRIED = ("timeout", "leaks", "isolate", "preload", "private", "gpus", "wipe", "python")
 _MOST_IDS = 12  # on a command line; a longer order goes into a file

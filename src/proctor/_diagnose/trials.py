@@ -9,6 +9,10 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from proctor._config.command_line import split_options
+from proctor._config.conditions import parse_condition
+from proctor._config.options import Layer
+from proctor._config.resolve import resolve
 from proctor._diagnose import like
 from proctor._diagnose.compare import Tally, interleaved, judge
 from proctor._engine.engine import Engine
@@ -19,12 +23,8 @@ from proctor._model.secrets import Masker
 from proctor._model.settings import Settings
 from proctor._model.spelling import mask_variables, option_words
 from proctor._model.text import plural
+from proctor._plan.wipe import check_wipe, wipe
 from proctor._process.machine import choose_cpus
-from proctor._settings.command_line import split_options
-from proctor._settings.conditions import parse_condition
-from proctor._settings.options import Layer
-from proctor._settings.resolve import resolve
-from proctor._steps.wipe import check_wipe, wipe
 
 # These act on a run as a whole, which an arm is not.
 _NOT_FOR_AN_ARM = ("repeat", "until_fail", "recheck", "deadline", "json", "junitxml", "shard", "shard_by", "workers")
@@ -66,7 +66,7 @@ def _check(settings: Settings, command: Sequence[str]) -> None:
     if not shutil.which(command[0], path=settings.env.get("PATH")):
         raise UsageError(f"{command[0]}: no such command, or it is not executable")
     for condition in map(parse_condition, settings.require):
-        from proctor._steps.requirements import judge_machine
+        from proctor._plan.requirements import judge_machine
 
         if condition.kind != "import" and not (finding := judge_machine(condition, settings)).met:
             raise UsageError(str(finding))

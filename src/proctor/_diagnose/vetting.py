@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from proctor._model.store import project_root
+from proctor._store.runs import project_root
 
 _SHORT_FLAGS = frozenset("xvqsl")
 _SHORT_WITH_VALUE = frozenset("kmrWopcn")

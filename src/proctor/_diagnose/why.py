@@ -7,6 +7,8 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from proctor._config.options import Layer
+from proctor._config.resolve import resolve
 from proctor._diagnose import like, recall, selection, wording
 from proctor._diagnose.experiments import Notebook, Purpose, Setup, Stopped
 from proctor._diagnose.laboratory import Laboratory, Result
@@ -18,11 +20,9 @@ from proctor._model.diagnosis import Explanation
 from proctor._model.settings import Settings
 from proctor._model.spelling import printable
 from proctor._model.text import shorten, show_duration
+from proctor._plan.preflight import check_python
+from proctor._plan.wipe import check_wipe
 from proctor._process.machine import choose_cpus, usable_cpus
-from proctor._settings.options import Layer
-from proctor._settings.resolve import resolve
-from proctor._steps.preflight import check_python
-from proctor._steps.wipe import check_wipe
 
 
 @dataclass(frozen=True)

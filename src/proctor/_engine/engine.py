@@ -9,10 +9,10 @@ from collections.abc import Callable, Coroutine, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from proctor._agent import procfs
-from proctor._engine.job import Console, Silent
 from proctor._engine.run import Run
 from proctor._engine.signals import Signals
 from proctor._engine.templates import Templates
+from proctor._model.job import Console, Silent
 from proctor._model.settings import Settings
 from proctor._process import early, launch, libc
 from proctor._process.slot import Child, Slot, end_processes

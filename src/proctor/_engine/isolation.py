@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import deque
 from typing import TYPE_CHECKING
 
-from proctor._engine import durations
 from proctor._engine.catalog import Described
 from proctor._engine.units import own_units
 from proctor._engine.worker import Brief
+from proctor._store import durations
 
 if TYPE_CHECKING:
     from proctor._engine.pool import Pool

@@ -7,7 +7,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from proctor._engine import durations, isolation
+from proctor._engine import isolation
 from proctor._engine.catalog import Described
 from proctor._engine.life import live
 from proctor._engine.losses import Losses
@@ -16,6 +16,7 @@ from proctor._engine.units import Unit, own_units, shared_units
 from proctor._engine.worker import Brief, Worker
 from proctor._model import verdicts
 from proctor._model.text import clean
+from proctor._store import durations
 
 if TYPE_CHECKING:
     from proctor._engine.lead import Lead

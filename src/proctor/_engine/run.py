@@ -15,18 +15,19 @@ import msgspec
 
 from proctor import __version__
 from proctor._engine import provenance
-from proctor._engine.job import Console, Job
-from proctor._engine.journal import Journal, new_run_id
 from proctor._engine.leaks import LeakBook
 from proctor._engine.private import PrivateDirectories
 from proctor._engine.stage import Stage, blank_step
-from proctor._model import events, store, verdicts
+from proctor._model import events, verdicts
 from proctor._model.bursts import find_bursts
 from proctor._model.errors import UsageError
-from proctor._model.files import write_whole
+from proctor._model.job import Console, Job
 from proctor._model.ledger import Ledger
 from proctor._model.summary import Incident, Step, Summary
 from proctor._model.text import clean, show_duration, signal_name
+from proctor._store import runs as store
+from proctor._store.files import write_whole
+from proctor._store.journal import Journal, new_run_id
 
 if TYPE_CHECKING:
     from proctor._engine.engine import Engine

@@ -6,9 +6,10 @@ from collections import defaultdict, deque
 from typing import TYPE_CHECKING
 
 from proctor._engine.catalog import Described
-from proctor._model import shards, store
+from proctor._model import shards
 from proctor._model.summary import Shard
 from proctor._model.text import clean, plural
+from proctor._store import runs as store
 
 if TYPE_CHECKING:
     from proctor._engine.stage import Stage

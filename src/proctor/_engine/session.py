@@ -266,7 +266,7 @@ class Session(Connected):
     def _on_done(self) -> None:
         if self.phase != "shutdown":
             self.trial = self.test_began = None
-            self.enter("shutdown", None, self.stage.settings.shutdown_timeout)
+            self.enter("shutdown", None, 60.0 if (limit := self.stage.settings.shutdown_timeout) is None else limit)
 
     def _on_finishing(self, status: int) -> None:
         self._on_done()

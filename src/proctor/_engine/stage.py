@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from proctor._engine.command import run_command
-from proctor._engine.job import Job
 from proctor._engine.post_mortem import Scene
 from proctor._engine.suite import Suite
 from proctor._engine.surroundings import Surroundings
 from proctor._model import events, secrets
 from proctor._model.gates import check_gates
+from proctor._model.job import Job
 from proctor._model.summary import Incident, Sample, Step
 from proctor._model.text import clean
 from proctor._process import machine

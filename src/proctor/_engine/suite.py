@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from proctor._engine import durations, provenance
+from proctor._engine import provenance
 from proctor._engine.catalog import Case, Described, match
 from proctor._engine.devices import Devices
 from proctor._engine.lead import run_leads
@@ -21,10 +21,11 @@ from proctor._engine.selection import Selection
 from proctor._engine.trial import Trial
 from proctor._model import events, verdicts
 from proctor._model.errors import UsageError
-from proctor._model.files import remove_stale
 from proctor._model.settings import DEFAULT_TIMEOUT
 from proctor._model.summary import BAD, Attempt, Incident, JUnitOptions, ModuleResult, Phase
 from proctor._model.text import clean, plural, shorten
+from proctor._store import durations
+from proctor._store.files import remove_stale
 
 if TYPE_CHECKING:
     from proctor._engine.session import Session

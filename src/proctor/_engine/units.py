@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from proctor._engine.catalog import Case
-from proctor._engine.durations import WORTH_HURRYING
 from proctor._engine.selection import group_key
+from proctor._store.durations import WORTH_HURRYING
 
 
 @dataclass(eq=False)

@@ -13,8 +13,8 @@ from pathlib import Path
 
 import msgspec
 
-from proctor._model.files import write_whole
 from proctor._model.summary import Summary
+from proctor._store.files import write_whole
 
 _SOURCE = (
     *(".py", ".pyi", ".pyx", ".pxd", ".toml", ".ini", ".cfg", ".sh", ".ps1", ".proto"),

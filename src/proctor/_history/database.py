@@ -9,8 +9,8 @@ import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
 
-from proctor._model import store
 from proctor._model.errors import UsageError
+from proctor._store import runs as store
 
 FILE = "history.sqlite"
 VERSION = 1

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from typing import IO
 
 from proctor._history.results import Refused
-from proctor._model import store
 from proctor._model.text import clean
+from proctor._store import runs as store
 
 LARGEST = 1_000_000_000  # bytes: of a file, and of all that an archive holds
 MOST_MEMBERS = 100_000

@@ -45,7 +45,7 @@ def read_document(document: Document, sink: Sink) -> Facts:
 
 def _read_json(data: bytes, claims_to_be_a_summary: bool, sink: Sink) -> Facts:
     from proctor._history.summaries import read_summary
-    from proctor._model.store import parse_summary
+    from proctor._store.runs import parse_summary
 
     try:
         summary = parse_summary(data, "")

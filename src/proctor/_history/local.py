@@ -7,9 +7,9 @@ from pathlib import Path
 import msgspec
 
 from proctor._history.checkout import tree_state
-from proctor._model import store
-from proctor._model.files import write_whole
 from proctor._model.summary import BAD, Summary
+from proctor._store import runs as store
+from proctor._store.files import write_whole
 
 PENDING_FOLDER = "history-pending"
 

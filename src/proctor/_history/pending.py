@@ -11,9 +11,9 @@ from proctor._history.local import PENDING_FOLDER
 from proctor._history.runs import Context, insert_run, next_run
 from proctor._history.sheet import Sheet
 from proctor._history.tally import Tallies, tests_by_key
-from proctor._model import store
 from proctor._model.errors import UsageError
 from proctor._model.text import plural
+from proctor._store import runs as store
 
 _PATIENCE_OF_A_RUN = 0.5  # seconds; a run does not wait for a long import
 

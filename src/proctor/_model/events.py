@@ -41,6 +41,21 @@ class Held(_Event):
     tests: list[int]
 
 
+class Quarantined(_Event):
+    test: int
+    reason: str
+    until: str = ""
+
+
+class Began(_Event):
+    """A test has begun an attempt, so that a journal which is cut off can name it."""
+
+    test: int
+    worker: str
+    pid: int | None
+    at: float
+
+
 class Attempted(_Event):
     test: int
     attempt: Attempt
@@ -100,6 +115,8 @@ Event = (
     | StepStarted
     | Selected
     | Held
+    | Quarantined
+    | Began
     | Attempted
     | Happened
     | LeakEnded

@@ -1,5 +1,6 @@
 """The options of the running commands, once read, checked and merged."""
 
+import datetime
 from typing import Literal
 
 import msgspec
@@ -12,18 +13,44 @@ Isolation = Literal["none", "module", "test"]
 DEFAULT_TIMEOUT = 600.0
 
 
+class TestOptions(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, rename="kebab"):
+    """What the `proctor` mark or an override sets for one test. None leaves it to the run's settings."""
+
+    __test__ = False
+
+    timeout: float | None = None
+    retries: int | None = None
+    isolate: bool | None = None
+    lock: tuple[str, ...] = ()
+    alone: bool | None = None
+    gpus: int | None = None
+    leaks: LeakMode | None = None
+    max_memory: int | None = None  # bytes
+    quarantine: str = ""  # the reason
+    until: datetime.date | None = None  # the quarantine's last day
+
+
+class Override(TestOptions, frozen=True, kw_only=True):
+    """`[[override]]`: options for the tests whose id matches."""
+
+    match: str
+
+
 class Settings(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, rename="kebab"):
     """Durations are seconds, and 0 is no limit. None means not given: pytest's own configuration may then decide."""
 
     timeout: float | None = None
     startup_timeout: float = 600.0
-    shutdown_timeout: float = 60.0
+    shutdown_timeout: float | None = None  # None: 10m for closing hooks and reports, then 1m for the exit
     deadline: float = 0.0
     grace: float = 2.0
+    max_memory: int = 0  # bytes
     leaks: LeakMode = "report"
+    allow_leak: tuple[str, ...] = ()
 
     retries: int = 0
     retry_on: tuple[RetryCause, ...] = ("crash",)
+    retry_delay: float = 0.0
     fail_flaky: bool = False
 
     workers: int | Literal["auto", "logical"] | None = msgspec.field(default=None, name="n")  # 0 is serial
@@ -33,6 +60,11 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, re
     no_fork: bool = False
     private: tuple[str, ...] = ()
     gpus: Literal["auto"] | tuple[str, ...] | None = None
+
+    fast: bool = False
+    cluster: str | None = None
+    locks: dict[str, int] = {}  # how many tests may hold each at once; one unless it is listed
+    overrides: tuple[Override, ...] = msgspec.field(default=(), name="override")
 
     require: tuple[str, ...] = ()
     min_ran: int = 1

@@ -14,7 +14,7 @@ SCHEMA = "proctor.run/1"
 
 Verdict = Literal["passed", "failed", "skipped", "xfailed", "xpassed", "crashed", "timeout", "not_run"]
 Phase = Literal["startup", "collect", "setup", "call", "teardown", "shutdown", "run"]
-IncidentKind = Literal["crash", "timeout", "leak", "gate", "burst", "error", "interrupted"]
+IncidentKind = Literal["crash", "timeout", "leak", "gate", "burst", "error", "memory", "interrupted"]
 Stall = Literal["blocked", "spinning", "starved", "stopped"]
 Runner = Literal["pytest", "unittest", "exec"]
 
@@ -63,8 +63,10 @@ class Attempt(Record, kw_only=True):
     properties: list[tuple[str, str]] = []
     xml_attributes: dict[str, str] = {}
     activities: list[Activity] = []
+    memory_gained: int = 0  # bytes by which its worker was larger after it than before
     cpu: float | None = None  # with --timings: CPU seconds of the process and the children that it waited for
     cpu_wait: float | None = None  # with --timings: seconds spent waiting for a CPU
+    memory: int = 0  # the peak, in bytes, of its process and that one's descendants
     leaks_alive: int = 0  # leaked processes that were alive when it began
 
 
@@ -82,6 +84,8 @@ class TestResult(Record, kw_only=True):
     module: str = ""  # the path in a pytest id, or unittest's dotted module
     line: int = 0  # of its definition, from 1; known where it failed or JUnit's xunit1 family asks
     alone: Verdict | None = None
+    quarantined: str = ""  # the reason; such a test decides no status and is no evidence
+    quarantined_until: str = ""  # an ISO date
 
 
 class Process(Record, kw_only=True):
@@ -94,6 +98,7 @@ class Process(Record, kw_only=True):
     waits_on: str = ""
     cpu: float = 0.0  # the share of the sample that it ran, 1 for one whole CPU
     cpu_wait: float = 0.0  # the share that it waited for a CPU
+    memory: int = 0  # resident bytes, with each shared page divided among its users
     stack: str = ""
     label: str = ""  # "rank 1", "leaked by test_a.py::test_b"
 
@@ -136,6 +141,7 @@ class Shard(Record, kw_only=True):
     count: int
     selected: int = 0  # tests in all the shards together
     selection: str = ""  # a digest of their ids
+    by_function: bool = False  # a function's parameters stayed together, and the digest leaves them out of each id
 
 
 class Artifact(Record, kw_only=True):
@@ -172,6 +178,8 @@ class Step(Record, kw_only=True):
     gated: bool = True  # false for modes that run no test on purpose
     start: float = 0.0
     duration: float = 0.0
+    collection_duration: float = 0.0  # of the collection that fixed the selection
+    fixture_durations: dict[str, float] = {}  # with --timings: each fixture's setups and teardowns, added up
     root: str = ""  # pytest's rootdir, or the working directory; test ids and files are relative to it
     log: str = ""  # its output, relative to the run's directory, where that was kept
     hash_seed: str = ""

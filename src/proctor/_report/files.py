@@ -7,9 +7,9 @@ from typing import Any
 import msgspec
 
 from proctor._model.errors import UsageError
-from proctor._model.files import write_whole
 from proctor._model.summary import Summary
 from proctor._model.text import clean
+from proctor._store.files import write_whole
 
 Renderer = Callable[[Summary], bytes | Iterable[bytes]]
 

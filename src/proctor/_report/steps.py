@@ -4,13 +4,14 @@ import os
 from collections import defaultdict
 from collections.abc import Sequence
 
-from proctor._model import store, verdicts
+from proctor._model import verdicts
 from proctor._model.summary import BAD, RAN, Step, Summary, TestResult
 from proctor._model.text import plural, show_duration
 from proctor._report.harmless import first_line, one_line
 from proctor._report.parts import Part, deciding_attempt, place
 from proctor._report.sheet import Sheet
 from proctor._report.verdict import status_style, status_word, tally
+from proctor._store import runs as store
 
 _RATES_SHOWN = 40
 _ROUNDS_SHOWN = 20

@@ -1,0 +1,131 @@
+"""Picks proctor's options out of a command line, and leaves the rest for the runner."""
+
+import contextlib
+import os
+import re
+from collections import deque
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from proctor._config.options import OPTIONS, RESET, Layer, Option, put
+from proctor._config.values import BadValue, hint
+from proctor._model.errors import UsageError
+from proctor._model.summary import Runner
+
+HELP = ("-h", "--help")
+
+_SPELLINGS = {option.spelling: option for option in OPTIONS} | {
+    f"--{alias}": option for option in OPTIONS for alias in option.aliases
+}
+_NEGATIONS = {option.negation: option for option in OPTIONS if option.negation}
+
+# The word after one of these is its value, however much it looks like an option of proctor's.
+_TAKES_VALUE = {
+    "pytest": re.compile(
+        r"-[vqxsl]*[kmcoprW]|--(deselect|ignore|ignore-glob|override-ini|config-file|rootdir|basetemp|confcutdir"
+        r"|pythonwarnings|junit-?prefix|log-(cli-|file-)?(date-)?format|log-file|doctest-glob)"
+    ),
+    "unittest": re.compile(r"-[vqfcb]*[kspt]|--(start-directory|pattern|top-level-directory)"),
+}
+_FLAGS_THEN_WORKERS = re.compile(r"(-[vqxsl]+)(n.*)")  # -xn2
+_NOT_OFFERED = {
+    "--tx": "--tx: proctor's workers all run on this machine; use -n, or --shard for several machines",
+    "--looponfail": "--looponfail (-f): proctor does not watch files; --until-fail and --lf come closest",
+}
+
+
+class _Given(NamedTuple):
+    name: str  # as it was typed
+    value: str | None
+
+
+def split_options(args: Sequence[str], runner: Runner = "pytest", folder: str | None = None) -> tuple[Layer, list[str]]:
+    """Return proctor's options, and in their order the other arguments, less the first `--`.
+
+    For `exec` the options end where the command begins. Relative paths start at `folder`, or else here.
+    """
+    layer: Layer = {}
+    rest = []
+    for token in _tokens(args, runner):
+        if isinstance(token, str):
+            rest.append(token)
+        else:
+            put(layer, *_read(token, folder or os.getcwd()))
+    return layer, rest
+
+
+def salvage_options(args: Sequence[str], runner: Runner) -> Layer:
+    """The sound options of a command line that has a mistake, so that its reports can still be written."""
+    layer: Layer = {}
+    for token in _tokens(args, runner):
+        if isinstance(token, _Given):
+            with contextlib.suppress(UsageError):
+                put(layer, *_read(token, os.getcwd()))
+    return layer
+
+
+def asks_for_help(args: Sequence[str]) -> bool:
+    """Whether `exec` is asked for its own help, rather than to run a command that is."""
+    return any(isinstance(token, _Given) and token.name in HELP for token in _tokens(args, "exec"))
+
+
+def unknown_option(name: str, others: Sequence[str] = ()) -> UsageError:
+    return UsageError(f"unknown option {name}{hint(name, [*_SPELLINGS, *others])}")
+
+
+def _tokens(args: Sequence[str], runner: Runner) -> Iterator[_Given | str]:
+    """Never raises: what is proctor's to judge comes as a _Given, and the runner's words as they are."""
+    left = deque(args)
+    while left and (word := left.popleft()) != "--":
+        name, value = _name_and_value(word)
+        if name in _SPELLINGS:
+            if value is None and _SPELLINGS[name].metavar and left and not _is_option(left[0]):
+                value = left.popleft()
+            yield _Given(name, value)
+        elif name in _NEGATIONS or (runner == "exec" and word.startswith("-")):
+            yield _Given(name, value)
+        elif runner == "pytest" and (name in _NOT_OFFERED or re.fullmatch(r"-[vqxsl]*f", word)):
+            yield _Given(name if name in _NOT_OFFERED else "--looponfail", value)
+        elif runner != "exec" and (cluster := _FLAGS_THEN_WORKERS.fullmatch(word)):
+            yield cluster[1]
+            left.appendleft(f"-{cluster[2]}")
+        else:
+            yield word
+            if runner == "exec":
+                break
+            if left and _TAKES_VALUE[runner].fullmatch(word):
+                yield left.popleft()
+    yield from left
+
+
+def _name_and_value(word: str) -> tuple[str, str | None]:
+    if word.startswith("--") and "=" in word:
+        name, _, value = word.partition("=")
+        return name, value
+    if word.startswith("-n") and word != "-n":
+        return "-n", word[2:].removeprefix("=")
+    return word, None
+
+
+def _is_option(word: str) -> bool:
+    """As argparse sees it: a negative number, or words with a space between them, are a value."""
+    return bool(re.fullmatch(r"--|--?[A-Za-z][\w-]*(=.*)?", word, re.DOTALL))
+
+
+def _read(given: _Given, folder: str) -> tuple[Option, object]:
+    name, value = given
+    if name in _NOT_OFFERED:
+        raise UsageError(f"proctor does not offer {_NOT_OFFERED[name]}")
+    option = _SPELLINGS.get(name) or _NEGATIONS.get(name)
+    if option is None:
+        raise unknown_option(name)
+    if name in _NEGATIONS or not option.metavar:
+        if value is not None:
+            raise UsageError(f"{name} takes no value")
+        return option, (RESET,) if option.subject else name not in _NEGATIONS
+    if value is None:
+        raise UsageError(f"{name} needs a value: {option.spelling} {option.metavar}")
+    try:
+        return option, option.read(value, folder)
+    except BadValue as error:
+        raise UsageError(f"{name}: {error}") from None

@@ -1,0 +1,61 @@
+"""The conditions that `--require` takes."""
+
+import os
+import re
+from dataclasses import dataclass
+
+from proctor._config import values
+from proctor._config.values import BadValue
+from proctor._model.errors import nearest
+
+_FORMS = {
+    "gpus": "gpus>=2",
+    "cpus": "cpus>=4",
+    "memory": "memory>=8G",
+    "command": "command:NAME",
+    "env": "env:NAME",
+    "import": "import:PKG or import:PKG@DIR",
+}
+
+
+@dataclass(frozen=True)
+class Condition:
+    text: str
+    kind: str
+    name: str = ""  # of the command, the variable or the package
+    least: float = 0  # GPUs, CPUs or bytes
+    folder: str = ""  # where the package must lie
+
+    @property
+    def subject(self) -> str:
+        """Of two conditions on one subject, the later holds."""
+        return f"{self.kind}:{self.name}"
+
+
+def parse_condition(text: str) -> Condition:
+    text = text.strip()
+    if found := re.fullmatch(r"(gpus|cpus) *>= *([0-9]{1,15})", text):
+        return Condition(f"{found[1]}>={found[2]}", found[1], least=int(found[2]))
+    if found := re.fullmatch(r"memory *>= *([0-9]+(?:\.[0-9]+)?) *(?i:([KMGT])(?:i?B)?|B?)", text):
+        power = " KMGT".index((found[2] or " ").upper())
+        return Condition(text.replace(" ", ""), "memory", least=float(found[1]) * 1024**power)
+    kind, _, name = (part.strip() for part in text.partition(":"))
+    if kind == "command" and name:
+        return Condition(f"command:{name}", kind, name)
+    if kind == "env" and name:
+        return Condition(f"env:{name}", kind, values.variable(name))
+    if kind == "import" and name and not name.endswith("@"):
+        package, _, folder = name.partition("@")
+        return Condition(f"import:{name}", kind, values.module(package), folder=folder)
+    (meant,) = nearest(re.split(r"\W", text.lower())[0], _FORMS)
+    raise BadValue(f"{values.show(text)} is not a condition; the nearest form is {_FORMS[meant]}")
+
+
+def anchor_condition(text: str, folder: str) -> str:
+    """The same condition, with a relative path in it taken from `folder`."""
+    condition = parse_condition(text)
+    if condition.folder:
+        return f"import:{condition.name}@{values.path(condition.folder, folder)}"
+    if condition.kind == "command" and os.sep in condition.name:
+        return f"command:{values.path(condition.name, folder)}"
+    return condition.text

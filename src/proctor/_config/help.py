@@ -1,0 +1,30 @@
+"""The running options, as --help shows them."""
+
+import shutil
+import textwrap
+from collections.abc import Iterable
+
+from proctor._config.options import GROUPS
+
+_NAME_WIDTH = 28
+_FOOT = (
+    "Each is also a key in proctor.toml, or under [tool.proctor] in pyproject.toml. The command line wins. Options "
+    "marked * may be repeated, and add to the file's. --no-NAME takes back a flag, or all of an option marked *."
+)
+
+
+def help_text(usage: str, about: str, own: Iterable[tuple[str, str]] = ()) -> str:
+    """`own` lists the options that only this command has, each with its meaning."""
+    width = min(max(shutil.get_terminal_size().columns, 60), 120)
+    groups = {"Options": [*own, ("-h, --help", "Show this text.")]}
+    for title, options in GROUPS.items():
+        groups[title] = [
+            (f"{option.spelling} {option.metavar}{' *' if option.subject else ''}", option.help) for option in options
+        ]
+    lines = [f"Usage: {usage}", "", textwrap.fill(about, width)]
+    for title, rows in groups.items():
+        lines += ["", f"{title}:"]
+        for name, meaning in rows:
+            first = f"  {name}".ljust(_NAME_WIDTH)
+            lines.append(textwrap.fill(meaning, width, initial_indent=first, subsequent_indent=" " * _NAME_WIDTH))
+    return "\n".join([*lines, "", textwrap.fill(_FOOT, width)])

@@ -1,0 +1,108 @@
+"""A run from beginning to end: check, drive, write the reports, and only then print the closing words."""
+
+import contextlib
+import dataclasses
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from proctor._engine.engine import Engine
+from proctor._model import verdicts
+from proctor._model.job import Console, Silent
+from proctor._model.summary import Incident, Summary
+from proctor._model.text import clean
+from proctor._plan.agenda import Agenda
+from proctor._plan.driver import Driver
+from proctor._plan.preflight import check_agenda
+from proctor._plan.reports import ReportFile, clear_reports, reports_of, unwritten_junit, write_files
+from proctor._report.console import Terminal
+from proctor._report.workflow import under_github
+
+
+def conduct(agenda: Agenda) -> int:
+    """Return the exit status. Raises UsageError if the run cannot start."""
+    # exec and unittest keep stdout for the tests, except under GitHub, whose marks hold only within one stream.
+    aside = agenda.command in ("exec", "unittest") and not under_github()
+    terminal = Terminal(sys.stderr if aside else sys.stdout)
+    files = reports_of(agenda)
+    with Engine() as engine, _inputs_set_aside(agenda, files) as agenda:
+        check_agenda(agenda)
+        clear_reports(files)
+        for line in agenda.preamble:
+            terminal.print(f"proctor: {line}")
+        with _console(agenda, terminal) as console:
+            driver = Driver(engine, agenda, terminal, console)
+            summary = driver.drive()
+        files += (ReportFile("junitxml", path) for path in driver.junit_paths)
+        if agenda.keep and not any(step.runner == "pytest" and step.python for step in summary.steps):
+            for task in agenda.tasks:
+                if task.job.runner == "pytest" and not task.skip_reason:
+                    files += unwritten_junit(task.job.args, task.job.settings.env)
+        summary = _leave_reports(summary, files)
+        _close(summary, agenda, terminal)
+    return summary.exit_code
+
+
+def _leave_reports(summary: Summary, files: list[ReportFile]) -> Summary:
+    """A report that cannot be written makes the run an internal error, in the other reports too."""
+    if not (problems := write_files(summary, files)):
+        return summary
+    errors = [Incident(kind="error", phase="run", detail=clean(each), fatal=True) for each in problems]
+    status = summary.exit_code if summary.exit_code > 128 else verdicts.INTERNAL_ERROR
+    summary = replace(summary, exit_code=status, incidents=[*summary.incidents, *errors])
+    write_files(summary, files)
+    return summary
+
+
+def _close(summary: Summary, agenda: Agenda, terminal: Terminal) -> None:
+    from proctor._history.local import known_flaky, record_run
+    from proctor._report.closing import print_closing
+
+    if agenda.keep:
+        record_run(summary)
+    timings = any(task.job.settings.timings for task in agenda.tasks)
+    print_closing(summary, terminal, timings=timings, remarks=known_flaky(summary))
+
+
+class _Split(Silent):
+    """Passes a command's output on to stdout, and proctor's own notices to the terminal."""
+
+    def __init__(self, notices: Terminal, output: Terminal) -> None:
+        self._notices = notices
+        self._output = output
+
+    def say(self, text: str) -> None:
+        self._notices.say(text)
+
+    def echo(self, data: bytes) -> None:
+        self._output.echo(data)
+
+
+@contextlib.contextmanager
+def _console(agenda: Agenda, terminal: Terminal) -> Iterator[Console]:
+    if agenda.command != "exec" or terminal.github:
+        yield terminal
+        return
+    output = Terminal(sys.stdout)
+    with output.section(None):
+        yield _Split(terminal, output)
+
+
+@contextlib.contextmanager
+def _inputs_set_aside(agenda: Agenda, files: list[ReportFile]) -> Iterator[Agenda]:
+    """With `--shard-by last.json --json last.json`, the file is removed as stale before the engine reads it."""
+    outputs = {os.path.realpath(file.path) for file in files}
+    with contextlib.ExitStack() as stack:
+        tasks = []
+        for task in agenda.tasks:
+            source = task.job.settings.shard_by
+            if source and os.path.isfile(source) and os.path.realpath(source) in outputs:
+                copy = shutil.copy(source, stack.enter_context(tempfile.TemporaryDirectory(prefix="proctor-")))
+                job = dataclasses.replace(task.job, settings=replace(task.job.settings, shard_by=copy))
+                task = dataclasses.replace(task, job=job)
+            tasks.append(task)
+        yield dataclasses.replace(agenda, tasks=tasks)

@@ -1,0 +1,61 @@
+"""Finds, before anything runs, the mistakes that only this machine can show."""
+
+import os
+import shutil
+from pathlib import Path
+
+from proctor._model.errors import UsageError
+from proctor._model.settings import Settings
+from proctor._plan.agenda import Agenda, Task
+from proctor._plan.wipe import check_wipe
+from proctor._process.machine import choose_cpus
+from proctor._store.runs import load_run
+
+
+def check_agenda(agenda: Agenda) -> None:
+    """Raises UsageError."""
+    check_wipe(agenda.settings.wipe)
+    choose_cpus(agenda.settings.cpus)
+    commands_before = False
+    for task in agenda.tasks:
+        try:
+            _check_task(task, commands_before)
+        except UsageError as error:
+            if agenda.plan is None:
+                raise
+            raise UsageError(f"{agenda.place}: step {task.job.name!r}: {error}") from None
+        commands_before |= task.job.runner == "exec" and not task.skip_reason
+
+
+def _check_task(task: Task, commands_before: bool) -> None:
+    check_wipe(task.wipe)
+    if task.artifacts:
+        from proctor._plan.artifact_schemas import load_validator
+
+        for artifact in task.artifacts:
+            if artifact.schema:
+                load_validator(artifact.schema)
+    if task.skip_reason:
+        return
+    settings = task.job.settings
+    choose_cpus(settings.cpus)
+    if settings.shard and settings.shard_by:
+        try:
+            load_run(settings.shard_by)
+        except UsageError as error:
+            raise UsageError(f"--shard-by: {error}") from None
+    if not commands_before:  # an earlier step may be what makes the virtual environment
+        check_python(settings)
+
+
+def check_python(settings: Settings) -> None:
+    name = settings.python
+    if name is None or shutil.which(name, path=settings.env.get("PATH")):
+        return
+    if os.sep not in name:
+        problem = "no such command on PATH"
+    elif Path(name).is_dir():
+        problem = "it is a directory; name the interpreter, such as bin/python in a virtual environment"
+    else:
+        problem = "it is not executable" if os.path.exists(name) else "no such file"
+    raise UsageError(f"--python {name}: {problem}")

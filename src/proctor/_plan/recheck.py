@@ -1,0 +1,95 @@
+"""`--recheck`: each bad test once more, alone. It informs, and changes no verdict."""
+
+import dataclasses
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from itertools import combinations
+
+from msgspec.structs import replace
+
+from proctor._engine.engine import Engine
+from proctor._engine.run import Run
+from proctor._model import events
+from proctor._model.errors import UsageError
+from proctor._model.job import Job, Silent
+from proctor._model.summary import BAD, Step, Summary, TestResult, Verdict
+from proctor._model.text import plural
+from proctor._model.verdicts import USAGE_ERROR
+from proctor._plan.agenda import time_left
+from proctor._report.console import Terminal
+
+_WAIT_FOR_A_PERSON = ("--pdb", "--trace")
+
+
+def recheck(engine: Engine, run: Run, jobs: Mapping[str | None, Job], deadline: float, terminal: Terminal) -> None:
+    """`jobs` has the steps that ask for it, by name. A test that was bad in several rounds runs once."""
+    places = defaultdict(list)
+    for index, test in enumerate(run.ledger.tests):
+        if test.verdict in BAD and test.step in jobs:
+            places[test.step, test.id].append(index)
+    if not places:
+        return
+    run.end_leaks()
+    terminal.print(f"proctor: rechecking {plural(len(places), 'test')}, each alone", "bold")
+    steps = {(step.name, step.round): step for step in run.ledger.steps}
+    for indexes in places.values():
+        if engine.interrupted or run.expired:
+            return
+        test = run.ledger.tests[indexes[0]]
+        step = steps[test.step, test.round]
+        job = _alone(jobs[test.step], step, test)
+        try:
+            verdict = _verdict_alone(engine, job, step, test, time_left(deadline, run.elapsed()))
+        except (UsageError, OSError) as error:
+            run.record(events.Noted(f"{test.id} could not be rechecked: {error}"))
+            continue
+        terminal.print(f"  {test.id}: {verdict.replace('_', ' ')} alone")
+        for index in indexes:
+            run.record(events.Rechecked(index, verdict))
+
+
+def _alone(job: Job, step: Step, test: TestResult) -> Job:
+    """The same job, seeds and machine conditions, for one test: serial, and with no retry, shard or gate."""
+    settings = replace(job.settings, workers=0, dist=None, isolate="none", retries=0, shard=None, shard_by=None)
+    settings = replace(settings, leaks="report", min_ran=0, min_ran_per_module=0, max_skipped=None, forbid_skip=())
+    job = dataclasses.replace(
+        job, settings=settings, output="log", hash_seed=step.hash_seed or None, random_seed=step.random_seed
+    )
+    if job.runner == "exec":
+        return job
+    args = [word for word in job.args if word not in _WAIT_FOR_A_PERSON]
+    return dataclasses.replace(job, args=args, order=[[test.id]], modules=[test.module] if test.module else None)
+
+
+def _verdict_alone(engine: Engine, job: Job, step: Step, test: TestResult, deadline: float) -> Verdict:
+    with tempfile.TemporaryDirectory(prefix="proctor-") as folder:
+        for attempt in _sparing_results(job, step, folder):
+            summary = _run(engine, attempt, deadline)
+            if summary.exit_code != USAGE_ERROR:
+                break
+    return next((each.verdict for each in summary.tests if each.id == test.id), "not_run")
+
+
+def _sparing_results(job: Job, step: Step, folder: str) -> Iterator[Job]:
+    """What the run has left must not be overwritten: the failures for --lf, its coverage, its HTML report.
+
+    A plugin that is installed but switched off refuses its option, so jobs with fewer of them follow.
+    """
+    installed = {name.replace("_", "-").lower() for name in step.packages} if job.runner == "pytest" else set()
+    options = {"pytest-cov": "--no-cov", "pytest-html": f"--html={folder}/report.html"}
+    wanted = [f"--override-ini=cache_dir={folder}/cache"] * (job.runner == "pytest")
+    wanted += [option for name, option in options.items() if name in installed]
+    end = job.args.index("--") if "--" in job.args else len(job.args)
+    for count in range(len(wanted), -1, -1):
+        for extra in combinations(wanted, count):
+            yield dataclasses.replace(job, args=[*job.args[:end], *extra, *job.args[end:]])
+
+
+def _run(engine: Engine, job: Job, deadline: float) -> Summary:
+    scratch = engine.open_run(command="run", console=Silent(), plan=None, deadline=deadline, keep=False)
+    try:
+        scratch.execute(job)
+    finally:
+        summary = scratch.finish()
+    return summary

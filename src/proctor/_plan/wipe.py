@@ -1,0 +1,104 @@
+"""`--wipe`: removing caches, and refusing to remove anything that a cache could not be."""
+
+import contextlib
+import os
+import pwd
+import shutil
+import stat
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from proctor._model.errors import UsageError
+from proctor._store.runs import project_root
+
+
+def protected_places() -> dict[Path, str]:
+    """The places that must survive, as they are spelt and as they really are, each with its name."""
+    project = project_root()
+    named = [
+        (os.environ.get("HOME"), "the home directory"),
+        (project, "the project"),
+        (Path.cwd(), "the working directory"),
+        (project / ".git", "the project's repository"),
+        (project / ".proctor" / "runs", "proctor's record of this run"),
+        (os.environ.get("TMPDIR") or "/tmp", "the directory for temporary files"),
+    ]
+    with contextlib.suppress(KeyError):  # a container's user may have no entry
+        named.insert(1, (pwd.getpwuid(os.getuid()).pw_dir, "the home directory"))
+    places: dict[Path, str] = {}
+    for path, name in named:
+        for spelling in (os.path.abspath(path), os.path.realpath(path)) if path else ():
+            places.setdefault(Path(spelling), name)
+    return places
+
+
+def refusal(path: str, protected: Mapping[Path, str]) -> str | None:
+    """Why an absolute path may not be wiped, or None if it may. This only looks."""
+    real = Path(os.path.realpath(path))
+    if real == real.parent:
+        return "it is the root directory"
+    if relation := _holds(real, protected):
+        return f"it {relation}"
+    if ".." in Path(path).parts[-1:]:
+        return f"it ends in '..'; if you mean {real}, write that"
+    for parent in Path(path).parents:
+        # A link on the way to the home or the project is merely how this machine spells them.
+        if os.path.islink(parent) and not _holds(Path(os.path.realpath(parent)), protected):
+            return f"{parent} is a symlink, and none is followed; if you mean {real}, write that"
+    return None
+
+
+def _holds(real: Path, protected: Mapping[Path, str]) -> str | None:
+    if real in protected:
+        return f"is {protected[real]}"
+    for place, name in protected.items():
+        for folder in (place, *place.parents):
+            with contextlib.suppress(OSError):
+                if real == folder or os.path.samefile(real, folder):  # the latter sees through bind mounts
+                    return f"{'is' if folder == place else 'holds'} {name}"
+    return None
+
+
+def check_wipe(paths: Iterable[str]) -> None:
+    for path in paths:
+        if reason := refusal(path, protected_places()):
+            raise UsageError(f"--wipe {path} is refused: {reason}")
+
+
+def wipe(paths: Iterable[str]) -> None:
+    for path in paths:
+        check_wipe([path])  # again, since an earlier round may have put a link on the way
+        try:
+            _remove(Path(path))
+        except OSError as error:
+            raise UsageError(f"--wipe {path}: cannot remove {error.filename or path}: {error.strerror}") from None
+
+
+def _remove(path: Path) -> None:
+    try:
+        is_folder = stat.S_ISDIR(path.lstat().st_mode)
+    except (FileNotFoundError, NotADirectoryError):
+        return
+    if not is_folder:
+        path.unlink(missing_ok=True)
+        return
+    shutil.rmtree(path, ignore_errors=True)
+    if os.path.lexists(path):
+        _make_writable(path)  # some tools, such as Go and Bazel, keep their caches read-only
+        if os.path.ismount(path):  # a CI cache volume can be emptied, but not removed
+            for entry in path.iterdir():
+                _remove(entry)
+        else:
+            shutil.rmtree(path)
+
+
+def _make_writable(top: Path) -> None:
+    def allow(folder: str | Path) -> None:
+        with contextlib.suppress(OSError):
+            if stat.S_ISDIR(mode := os.lstat(folder).st_mode):
+                os.chmod(folder, mode | stat.S_IRWXU)
+
+    allow(top)
+    for folder, names, _ in os.walk(top):
+        for name in names:
+            allow(os.path.join(folder, name))

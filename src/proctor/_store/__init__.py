@@ -1,0 +1,1 @@
+"""What proctor keeps on disk: run directories, the journal and durations."""

@@ -1,0 +1,95 @@
+"""A run's directory, and the journal in it."""
+
+import contextlib
+import fcntl
+import os
+import shutil
+import tempfile
+import time
+from pathlib import Path
+
+import msgspec
+
+from proctor._model import events
+from proctor._store import runs as store
+
+KEPT_RUNS = 20
+_encode = msgspec.json.Encoder().encode
+
+
+def new_run_id() -> str:
+    """Ids sort by time."""
+    now = time.time()
+    return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime(now))}-{int(now % 1 * 1000):03}-{os.urandom(2).hex()}"
+
+
+class Journal:
+    """A run goes on even where nothing can be written; `trouble` then says why."""
+
+    def __init__(self, start: events.RunStarted, keep: bool) -> None:
+        self.directory: Path | None = None
+        self.trouble = ""
+        self._file: int | None = None
+        self._unwritten = bytearray()
+        self._keep = keep
+        first = _encode(start) + b"\n"
+        if keep:
+            try:
+                self._open(store.state_directory(create=True) / "runs" / start.id, first)
+                _prune()
+                return
+            except OSError as error:
+                self.trouble = f"{store.state_directory()} cannot be written ({error.strerror})"
+        try:
+            self._open(Path(tempfile.mkdtemp(prefix=f"proctor-{start.id}-")), first)
+            self.trouble = self.trouble and f"{self.trouble}; this run is recorded in {self.directory}"
+        except OSError as error:
+            self.trouble = f"this run is not recorded: no directory can be written ({error.strerror})"
+
+    def _open(self, directory: Path, first: bytes) -> None:
+        file = None
+        try:
+            directory.mkdir(parents=True, exist_ok=True)
+            file = os.open(directory / store.JOURNAL_FILE, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+            with contextlib.suppress(OSError):
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)  # so that no other run prunes this one
+            os.write(file, first)
+        except OSError:
+            if file is not None:
+                os.close(file)
+            shutil.rmtree(directory, ignore_errors=True)
+            raise
+        self.directory, self._file = directory, file
+
+    def append(self, event: events.Event) -> None:
+        if self._keep and self._file is not None:
+            self._unwritten += _encode(event)
+            self._unwritten += b"\n"
+
+    def flush(self) -> None:
+        try:
+            while self._unwritten and self._file is not None:
+                del self._unwritten[: os.write(self._file, self._unwritten)]
+        except OSError as error:  # nothing may follow a gap
+            self.trouble = f"the journal stops short ({error.strerror})"
+            self._unwritten.clear()
+            self.close()
+
+    def close(self) -> None:
+        self.flush()
+        if self._file is not None:
+            os.close(self._file)
+            self._file = None
+
+    def discard(self) -> None:
+        """Close, and remove the directory unless it is to be kept."""
+        self.close()
+        if self.directory and not self._keep:
+            shutil.rmtree(self.directory, ignore_errors=True)
+
+
+def _prune() -> None:
+    for directory in store.recorded_runs()[:-KEPT_RUNS]:
+        with contextlib.suppress(OSError), (directory / store.JOURNAL_FILE).open("rb") as journal:
+            fcntl.flock(journal, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            shutil.rmtree(directory)
