@@ -29,7 +29,7 @@ class Job:
     forked: bool = False  # start the runner from a template, which pays when many jobs are alike
     experiment: dict[str, Any] = field(
         default_factory=dict
-    )  # plain data for `_agent.experiments`, in each test process
+    )  # plain data for `_agent.experiments`
 
 
 class Console(Protocol):
