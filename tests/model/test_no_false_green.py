@@ -13,8 +13,8 @@ from proctor._model.gates import check_gates
 from proctor._model.ledger import Ledger
 from proctor._model.settings import Settings
 from proctor._model.summary import Attempt, Incident, Machine, ModuleResult, Step
-from proctor._report.junit import junit_xml
-from proctor._report.merge import Given, merge
+from proctor._report.junit.suites import junit_xml
+from proctor._report.merge.join import Given, merge
 
 WRONG = ("failed", "crashed", "timeout")
 ODD_TEXT = ["", "gpu", "<&\"'>", "\0\x1b[31m\r\n", "]]>\ufffe"]

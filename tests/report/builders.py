@@ -9,8 +9,8 @@ from proctor._model.gates import check_gates
 from proctor._model.ledger import Ledger
 from proctor._model.settings import Settings
 from proctor._model.summary import Attempt, Incident, Machine, Process, Step
-from proctor._report.closing import print_closing
-from proctor._report.console import Terminal
+from proctor._report.terminal.closing import print_closing
+from proctor._report.terminal.console import Terminal
 
 
 class Run:

@@ -9,8 +9,8 @@ import threading
 import pytest
 from report.builders import summary_of
 
-from proctor._report.closing import print_closing
-from proctor._report.console import Terminal
+from proctor._report.terminal.closing import print_closing
+from proctor._report.terminal.console import Terminal
 
 
 @contextlib.contextmanager

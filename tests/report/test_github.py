@@ -8,7 +8,7 @@ from markdown_it import MarkdownIt
 from report.builders import Run, closing, failure, leak, summary_of
 from support import REPOSITORY
 
-from proctor._report.console import Terminal
+from proctor._report.terminal.console import Terminal
 
 FORGED = "::error title=forged::x\n  ::add-mask::forged\nsee ##[warning]forged"
 
@@ -30,9 +30,9 @@ def obeyed(log):
     return commands
 
 
-def test_a_real_run_folds_modules_and_obeys_no_test(project):
+def test_a_real_run_folds_modules_and_points_at_the_failing_line(project):
     project.write({"sub/pytest.ini": "", "sub/test_a.py": "def test_ok(): pass"})
-    project.write({"sub/test_b.py": f"def test_bad():\n    print({FORGED!r})\n    assert 0, {FORGED!r}\n"})
+    project.write({"sub/test_b.py": "def test_bad():\n    total = 1\n    assert total == 2\n"})
     env = {"GITHUB_ACTIONS": "true", "GITHUB_WORKSPACE": str(project.path)}
     result = project.run("--isolate", "module", cwd=project.path / "sub", env=env).expect(1)
     commands = obeyed(result.output)
@@ -42,16 +42,47 @@ def test_a_real_run_folds_modules_and_obeys_no_test(project):
     assert result.output.splitlines()[-1].startswith("proctor: red")
 
 
-def test_groups_never_nest_and_each_step_has_a_fresh_token(github):
+def test_groups_never_nest(github):
     stream = io.StringIO()
     terminal = Terminal(stream)
     for title in ("build\n::error::forged", "test"):
         with terminal.section(title):
             assert terminal.group_marks("test_a.py") is None
-            terminal.echo(FORGED.encode())
-    terminal.say(FORGED)
     assert [name for name, _, _ in obeyed(stream.getvalue())] == ["group", "endgroup"] * 2
-    assert len(set(re.findall("::stop-commands::(.+)", stream.getvalue()))) == 3
+
+
+def test_a_jobs_output_is_obeyed_and_what_proctor_quotes_is_not(github):
+    stream = io.StringIO()
+    terminal = Terminal(stream)
+    with terminal.section(None):
+        terminal.say(f"slow\n{FORGED}\r::error::x\n\u3000::error::x")
+        terminal.echo(b"::add-mask::meant\n")
+    terminal.print(FORGED)
+    assert obeyed(stream.getvalue()) == [("add-mask", {}, "meant")]
+    assert obeyed(terminal.notice(f"slow\n{FORGED}")) == []
+
+
+def test_tests_and_plugins_are_obeyed(project):
+    hook = "def pytest_terminal_summary(terminalreporter): terminalreporter.write_line('::notice::from a plugin')"
+    project.write({"conftest.py": hook, "test_a.py": "def test_a(): print('\\n::add-mask::hunter2')"})
+    output = project.run("-s", env={"GITHUB_ACTIONS": "true"}).expect(0).output
+    assert obeyed(output) == [("add-mask", {}, "hunter2"), ("notice", {}, "from a plugin")]
+
+
+@pytest.mark.parametrize(
+    ("args", "status", "first_line"),
+    [
+        (["exec", "--repeat", "2", "--", "sh", "-c", "echo data; exit 3"], 3, "data"),
+        (["run", "--collect-only", "-q", "--require", "cpus>=1"], 2, "test_a.py::test_a"),
+    ],
+)
+def test_the_stdout_of_a_command_or_a_listing_holds_nothing_of_proctors(project, args, status, first_line):
+    project.write({"test_a.py": "def test_a(): pass", "test_b.py": "import absent"})
+    with open(project.path / "out", "wb") as out:
+        result = project.proctor(*args, env={"GITHUB_ACTIONS": "true"}, stdout=out).expect(status)
+    assert project.read("out").splitlines()[0] == first_line
+    assert not re.search("^(::|proctor|--- )", project.read("out"), re.M)
+    assert "error" in [name for name, _, _ in obeyed(result.output)]
 
 
 @pytest.mark.parametrize(
@@ -67,7 +98,7 @@ def test_an_annotation_points_into_the_repository(github, file, expected):
     summary = summary_of({"test_a.py::t": failure(f"100%\n{FORGED}", file=file, line=9)}, root="/project/sub")
     [(level, fields, message)] = obeyed(closing(summary))
     assert (level, fields) == ("error", expected | {"title": "failed%3A test_a.py%3A%3At"})
-    assert message == "100%25%0A" + FORGED.replace("\n", "%0A")
+    assert message == "100%25%0A" + FORGED.replace("\n", "%0A").replace("##[", "##\\[")
 
 
 def test_annotations_keep_within_the_limits(github):

@@ -5,7 +5,7 @@ import pytest
 from report.builders import Run, failure, leak, summary_of
 
 from proctor._model.summary import Attempt, Incident, JUnitOptions
-from proctor._report.junit import junit_xml
+from proctor._report.junit.suites import junit_xml
 
 SUITE = {
     "pkg/test_all.py": """

@@ -7,7 +7,7 @@ from report.builders import Run, failure, skip
 
 from proctor._model.shards import digest
 from proctor._model.summary import Incident, ModuleResult, Shard
-from proctor._report.merge import Given, merge
+from proctor._report.merge.join import Given, merge
 
 IDS = ["a.py::1", "a.py::2", "b.py::1", "b.py::2"]
 

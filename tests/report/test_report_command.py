@@ -52,7 +52,8 @@ def test_a_green_run_loads_no_heavy_library(project):
     code = """if True:
         import sys
         from proctor._store.runs import load_run
-        from proctor._report import closing, console, files
+        from proctor._report import files
+        from proctor._report.terminal import closing, console
         files.write_reports(load_run("s.json"), ["a.json"], ["a.xml"])
         closing.print_closing(load_run("s.json"), console.Terminal(sys.stdout))
         print(sorted({"rich", "click", "xml", "jinja2", "pytest"} & set(sys.modules)))

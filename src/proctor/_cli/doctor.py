@@ -16,7 +16,7 @@ from proctor._model.text import plural
 from proctor._process import machine
 from proctor._process.gpus import visible_gpus
 from proctor._process.machine import Capability
-from proctor._report.console import Terminal
+from proctor._report.terminal.console import Terminal
 from proctor._store.runs import recorded_runs, state_directory
 
 

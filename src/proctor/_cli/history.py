@@ -18,8 +18,8 @@ from proctor._model.errors import UsageError
 from proctor._model.history_view import History
 from proctor._model.text import clean
 from proctor._model.verdicts import GREEN, USAGE_ERROR
-from proctor._report.console import Line, Terminal
-from proctor._report.harmless import one_line
+from proctor._report.terminal.console import Line, Terminal
+from proctor._report.text import one_line
 from proctor._store.files import write_whole
 
 _FILE = click.Path(dir_okay=False, readable=False, path_type=Path)

@@ -90,11 +90,11 @@ def _overview() -> str:
 
 
 def _refuse(message: str, status: int = USAGE_ERROR) -> int:
-    from proctor._report.harmless import harmless  # it may quote a file from elsewhere
+    from proctor._report.text import escape_controls  # it may quote a file from elsewhere
 
     if sys.stderr is not None:
         with contextlib.suppress(OSError, ValueError):
-            print(f"proctor: error: {harmless(message)}", file=sys.stderr)
+            print(f"proctor: error: {escape_controls(message)}", file=sys.stderr)
     return status
 
 

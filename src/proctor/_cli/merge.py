@@ -12,10 +12,10 @@ from proctor import __version__
 from proctor._model import verdicts
 from proctor._model.errors import UsageError
 from proctor._model.summary import Incident, Summary
-from proctor._report.closing import print_closing
-from proctor._report.console import Terminal
 from proctor._report.files import write_reports
-from proctor._report.merge import Given, merge
+from proctor._report.merge.join import Given, merge
+from proctor._report.terminal.closing import print_closing
+from proctor._report.terminal.console import Terminal
 from proctor._store.files import remove_stale
 from proctor._store.runs import load_run, load_summary
 

@@ -17,7 +17,7 @@ from proctor._plan.agenda import Agenda
 from proctor._plan.conduct import conduct
 from proctor._plan.planning import choose_plan, plan_agenda
 from proctor._plan.preflight import check_agenda
-from proctor._report.console import Terminal
+from proctor._report.terminal.console import Terminal
 from proctor._store.runs import load_run
 
 _ABOUT = "Run the steps of a plan in the settings file as one run. The name may be left out where there is one plan."

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import click
 
-from proctor._report.closing import print_closing
-from proctor._report.console import Terminal
 from proctor._report.files import write_reports
+from proctor._report.terminal.closing import print_closing
+from proctor._report.terminal.console import Terminal
 from proctor._store.runs import load_run
 
 _FILE = click.Path(dir_okay=False, readable=False, path_type=Path)

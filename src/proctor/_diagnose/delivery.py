@@ -12,7 +12,7 @@ from proctor._model.diagnosis import Comparison, Explanation
 from proctor._model.errors import UsageError
 from proctor._model.text import clean
 from proctor._plan.reports import ReportFile, clear_reports
-from proctor._report.console import Line, Terminal
+from proctor._report.terminal.console import Line, Terminal
 from proctor._store.files import write_whole
 
 

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator
 from proctor._model.diagnosis import Comparison, Experiment, Explanation
 from proctor._model.statistics import show_interval, show_rate
 from proctor._model.text import plural, show_duration
-from proctor._report.console import Line, Terminal
-from proctor._report.harmless import one_line
-from proctor._report.sheet import Sheet
+from proctor._report.terminal.console import Line, Terminal
+from proctor._report.terminal.layout import Layout
+from proctor._report.text import one_line
 
 Advance = Callable[[float, Callable[[], str]], None]  # how far it has come, and a way to get the words for that
 
@@ -50,7 +50,7 @@ def _throttled(show: Callable[[float, str], None], every: float, at_once: bool) 
 
 
 def comparison_lines(comparison: Comparison) -> list[Line]:
-    sheet = Sheet(full=True, repeated=False)
+    layout = Layout(full=True, repeated=False)
     rows = [["arm", "failures", "trials", "rate", "95% interval", "median time", "p"]]
     for arm in comparison.arms:
         rows.append(
@@ -64,40 +64,40 @@ def comparison_lines(comparison: Comparison) -> list[Line]:
                 "" if arm.p_value is None else f"{arm.p_value:.2g}",
             ]
         )
-    sheet.table(rows, "<>>><>>")
+    layout.table(rows, "<>>><>>")
     for arm in comparison.arms:
         if arm.groups:
-            sheet.gap()
-            sheet.text(f"Failures of {one_line(arm.name)}:", style="bold")
+            layout.gap()
+            layout.text(f"Failures of {one_line(arm.name)}:", style="bold")
         for group in arm.groups[:_GROUPS_SHOWN]:
-            sheet.text(f"{group.count:>6,}  {group.outcome}{': ' if group.shape else ''}{one_line(group.shape)}")
+            layout.text(f"{group.count:>6,}  {group.outcome}{': ' if group.shape else ''}{one_line(group.shape)}")
         if rest := arm.groups[_GROUPS_SHOWN:]:
-            sheet.text(f"{sum(group.count for group in rest):>6,}  in {plural(len(rest), 'other way')}; see --json")
-    _show_doubts(sheet, comparison.not_established)
-    sheet.gap()
-    sheet.text(f"{comparison.conclusion}: {one_line(comparison.finding, 2000)}", style="bold")
-    return sheet.lines
+            layout.text(f"{sum(group.count for group in rest):>6,}  in {plural(len(rest), 'other way')}; see --json")
+    _show_doubts(layout, comparison.not_established)
+    layout.gap()
+    layout.text(f"{comparison.conclusion}: {one_line(comparison.finding, 2000)}", style="bold")
+    return layout.lines
 
 
 def explanation_lines(explanation: Explanation) -> list[Line]:
-    sheet = Sheet(full=True, repeated=False)
-    sheet.heading(f"{plural(explanation.runs, 'run')} in {show_duration(explanation.duration)}")
+    layout = Layout(full=True, repeated=False)
+    layout.heading(f"{plural(explanation.runs, 'run')} in {show_duration(explanation.duration)}")
     header = ["experiment", "to", "failed", "95% interval", "time", "besides"]
     if explanation.experiments:
-        sheet.table([header, *map(_experiment_row, explanation.experiments)], "<<><><")
-    _show_doubts(sheet, explanation.not_established)
-    sheet.gap()
-    sheet.text(f"test:      {one_line(explanation.test, 2000)}")
+        layout.table([header, *map(_experiment_row, explanation.experiments)], "<<><><")
+    _show_doubts(layout, explanation.not_established)
+    layout.gap()
+    layout.text(f"test:      {one_line(explanation.test, 2000)}")
     if explanation.failure:
-        sheet.text(f"failure:   {one_line(explanation.failure)}")
-    sheet.text(f"cause:     {explanation.cause}. {one_line(explanation.finding, 2000)}", style="bold")
+        layout.text(f"failure:   {one_line(explanation.failure)}")
+    layout.text(f"cause:     {explanation.cause}. {one_line(explanation.finding, 2000)}", style="bold")
     for culprit in explanation.culprits[:50]:
         remark = " (its module's import is enough)" if culprit.partition("::")[0] in explanation.imports else ""
-        sheet.text(f"culprit:   {one_line(culprit, 2000)}{remark}")
+        layout.text(f"culprit:   {one_line(culprit, 2000)}{remark}")
     if more := explanation.culprits[50:]:
-        sheet.text(f"and {len(more):,} more; see --json", 11)
-    sheet.text(f"reproduce: {explanation.reproduce}")
-    return sheet.lines
+        layout.text(f"and {len(more):,} more; see --json", 11)
+    layout.text(f"reproduce: {explanation.reproduce}")
+    return layout.lines
 
 
 def _experiment_row(experiment: Experiment) -> list[str]:
@@ -113,9 +113,9 @@ def _experiment_row(experiment: Experiment) -> list[str]:
     ]
 
 
-def _show_doubts(sheet: Sheet, doubts: list[str]) -> None:
+def _show_doubts(layout: Layout, doubts: list[str]) -> None:
     if doubts:
-        sheet.gap()
-        sheet.text("Not established:", style="bold")
+        layout.gap()
+        layout.text("Not established:", style="bold")
     for sentence in doubts:
-        sheet.text(f"- {one_line(sentence, 2000)}", 2)
+        layout.text(f"- {one_line(sentence, 2000)}", 2)

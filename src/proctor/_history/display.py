@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from proctor._model.history_view import History, TestHistory
 from proctor._model.statistics import show_interval, show_rate
 from proctor._model.text import plural
-from proctor._report.console import Line, Style
-from proctor._report.harmless import one_line
+from proctor._report.terminal.console import Line, Style
+from proctor._report.text import one_line
 
 if TYPE_CHECKING:
     from proctor._history.github.downloads import Harvest

@@ -38,6 +38,9 @@ class Console(Protocol):
     def say(self, text: str) -> None:
         """Print a notice on a line of its own; the text has no prefix and no final newline."""
 
+    def notice(self, text: str) -> str:
+        """What `say` would print, without the final newline, for the lead to print on proctor's behalf."""
+
     def echo(self, data: bytes) -> None:
         """Pass on a job's output."""
 
@@ -50,6 +53,9 @@ class Silent:
 
     def say(self, text: str) -> None:
         pass
+
+    def notice(self, text: str) -> str:
+        return ""
 
     def echo(self, data: bytes) -> None:
         pass

@@ -86,6 +86,7 @@ class TestResult(Record, kw_only=True):
     alone: Verdict | None = None
     quarantined: str = ""  # the reason; such a test decides no status and is no evidence
     quarantined_until: str = ""  # an ISO date
+    shard: int | None = None  # in a merged run: the index of the shard that it belongs to
 
 
 class Process(Record, kw_only=True):
@@ -121,6 +122,7 @@ class Incident(Record, kw_only=True):
     at: float = 0.0
     until: float | None = None  # a leak's or a burst's end
     fatal: bool = False  # it makes the run red by itself, whatever the tests' verdicts
+    shard: int | None = None  # in a merged run: the index of the shard that it happened in
 
 
 class ModuleResult(Record, kw_only=True):
@@ -209,6 +211,25 @@ class Sample(Record, kw_only=True):
     pressure: float  # the share of the time since the last sample in which some process waited for a CPU
 
 
+class MergedShard(Record, kw_only=True):
+    """One shard of a merged run, as it recorded itself. Its tests and incidents are among the run's."""
+
+    index: int  # from 1
+    count: int
+    lane: str  # "shard2", or a cluster's host; its workers are named "shard2/gw0"
+    exit_code: int
+    reason: str = ""
+    counts: dict[Verdict, int] = {}
+    source: str = ""  # the file that it was read from
+    id: str = ""
+    started: float = 0.0  # seconds since the epoch
+    duration: float = 0.0
+    cwd: str = ""
+    commit: str | None = None
+    machine: Machine = field(default_factory=Machine)
+    steps: list[Step] = []
+
+
 class Summary(Record, kw_only=True):
     """A whole run."""
 
@@ -230,3 +251,4 @@ class Summary(Record, kw_only=True):
     steps: list[Step] = []
     notes: list[str] = []  # worth saying, though nothing went wrong
     samples: list[Sample] = []
+    shards: list[MergedShard] = []  # of a merged run

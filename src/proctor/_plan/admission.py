@@ -15,7 +15,7 @@ from proctor._model.secrets import Masker
 from proctor._model.summary import Incident
 from proctor._model.text import plural
 from proctor._plan.agenda import Agenda, time_left
-from proctor._report.console import Terminal
+from proctor._report.terminal.console import Terminal
 
 if TYPE_CHECKING:
     from proctor._plan.requirements import Finding

@@ -19,15 +19,14 @@ from proctor._plan.agenda import Agenda
 from proctor._plan.driver import Driver
 from proctor._plan.preflight import check_agenda
 from proctor._plan.reports import ReportFile, clear_reports, reports_of, unwritten_junit, write_files
-from proctor._report.console import Terminal
-from proctor._report.workflow import under_github
+from proctor._report.terminal.console import Terminal
+
+_LISTING_OPTIONS = {"--collect-only", "--collectonly", "--co", "--fixtures", "--fixtures-per-test", "--markers"}
 
 
 def conduct(agenda: Agenda) -> int:
     """Return the exit status. Raises UsageError if the run cannot start."""
-    # exec and unittest keep stdout for the tests, except under GitHub, whose marks hold only within one stream.
-    aside = agenda.command in ("exec", "unittest") and not under_github()
-    terminal = Terminal(sys.stderr if aside else sys.stdout)
+    terminal = Terminal(sys.stdout if _shares_stdout(agenda) else sys.stderr)
     files = reports_of(agenda)
     with Engine() as engine, _inputs_set_aside(agenda, files) as agenda:
         check_agenda(agenda)
@@ -47,6 +46,13 @@ def conduct(agenda: Agenda) -> int:
     return summary.exit_code
 
 
+def _shares_stdout(agenda: Agenda) -> bool:
+    """proctor prints where the runner prints its report. Scripts read the stdout of a command or a listing."""
+    if agenda.command == "plan":
+        return True
+    return agenda.command == "run" and _LISTING_OPTIONS.isdisjoint(agenda.tasks[0].job.args)
+
+
 def _leave_reports(summary: Summary, files: list[ReportFile]) -> Summary:
     """A report that cannot be written makes the run an internal error, in the other reports too."""
     if not (problems := write_files(summary, files)):
@@ -60,10 +66,12 @@ def _leave_reports(summary: Summary, files: list[ReportFile]) -> Summary:
 
 def _close(summary: Summary, agenda: Agenda, terminal: Terminal) -> None:
     from proctor._history.local import known_flaky, record_run
-    from proctor._report.closing import print_closing
+    from proctor._report.terminal.closing import print_closing
 
     if agenda.keep:
         record_run(summary)
+    if agenda.command == "run" and summary.steps and not any(step.gated for step in summary.steps):
+        terminal = Terminal(sys.stderr)  # also where addopts or a conftest chose a mode that runs no test
     timings = any(task.job.settings.timings for task in agenda.tasks)
     print_closing(summary, terminal, timings=timings, remarks=known_flaky(summary))
 
@@ -78,13 +86,16 @@ class _Split(Silent):
     def say(self, text: str) -> None:
         self._notices.say(text)
 
+    def notice(self, text: str) -> str:
+        return self._notices.notice(text)
+
     def echo(self, data: bytes) -> None:
         self._output.echo(data)
 
 
 @contextlib.contextmanager
 def _console(agenda: Agenda, terminal: Terminal) -> Iterator[Console]:
-    if agenda.command != "exec" or terminal.github:
+    if agenda.command != "exec":
         yield terminal
         return
     output = Terminal(sys.stdout)

@@ -19,7 +19,7 @@ from proctor._plan.admission import Admission, gpus_for_header
 from proctor._plan.agenda import Agenda, Rounds, Task
 from proctor._plan.preflight import check_python
 from proctor._plan.wipe import wipe
-from proctor._report.console import Terminal
+from proctor._report.terminal.console import Terminal
 
 # What pytest says with these it will say in every round.
 _POINTLESS_TO_REPEAT = (verdicts.INTERRUPTED, verdicts.USAGE_ERROR, verdicts.NOTHING_COLLECTED)

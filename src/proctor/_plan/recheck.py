@@ -17,7 +17,7 @@ from proctor._model.summary import BAD, Step, Summary, TestResult, Verdict
 from proctor._model.text import plural
 from proctor._model.verdicts import USAGE_ERROR
 from proctor._plan.agenda import time_left
-from proctor._report.console import Terminal
+from proctor._report.terminal.console import Terminal
 
 _WAIT_FOR_A_PERSON = ("--pdb", "--trace")
 

@@ -49,7 +49,7 @@ def _cleaned(value: Any) -> Any:
 
 
 def _junit(summary: Summary) -> Iterable[bytes]:
-    from proctor._report.junit import junit_xml
+    from proctor._report.junit.suites import junit_xml
 
     return junit_xml(summary)
 

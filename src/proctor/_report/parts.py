@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from proctor._model.summary import Attempt, Incident, Step, Summary, TestResult
-from proctor._report.harmless import one_line
+from proctor._report.text import one_line
 
 
 class Part(NamedTuple):

@@ -12,8 +12,8 @@ from markupsafe import Markup
 
 from proctor._model.statistics import show_interval, show_rate
 from proctor._model.text import plural, shorten, show_duration
-from proctor._report.harmless import harmless
 from proctor._report.html.marks import MARKS
+from proctor._report.text import escape_controls
 
 
 def render(template: str, *, styles: Sequence[str], scripts: Sequence[str] = (), **context: object) -> bytes:
@@ -53,7 +53,7 @@ def _environment() -> jinja2.Environment:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        finalize=lambda value: harmless(value) if type(value) is str else value,
+        finalize=lambda value: escape_controls(value) if type(value) is str else value,
     )
     environment.filters.update(
         date=_show_date,

@@ -16,9 +16,9 @@ from msgspec.structs import replace
 
 from proctor._model.summary import BAD, Attempt, Incident, Summary, TestResult
 from proctor._model.text import shorten
-from proctor._report.harmless import first_line, harmless
 from proctor._report.html.marks import MARKS, TEST_MARKS
 from proctor._report.html.timeline import Timeline
+from proctor._report.text import escape_controls, first_line
 
 BUDGET = 9_000_000  # bytes; the rest of the page takes well under a million
 
@@ -140,7 +140,7 @@ def _distance(test: TestResult, moment: float) -> float:
 
 
 def _cut(text: str, limit: int) -> str:
-    return text and harmless(shorten(text, limit))
+    return text and escape_controls(shorten(text, limit))
 
 
 def _cut_attempt(attempt: Attempt, limit: int) -> Attempt:

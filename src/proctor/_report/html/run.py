@@ -12,7 +12,7 @@ from proctor._report.html import payload, timeline
 from proctor._report.html.marks import MARKS, TEST_MARKS
 from proctor._report.html.page import render
 from proctor._report.parts import is_repeated, place
-from proctor._report.verdict import run_word
+from proctor._report.wording import run_word
 
 _SCRIPTS = (
     "elements.js",

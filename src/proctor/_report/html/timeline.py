@@ -7,8 +7,8 @@ from typing import Literal
 from msgspec import Struct
 
 from proctor._model.summary import Step, Summary
-from proctor._report.harmless import one_line
 from proctor._report.parts import is_repeated, place
+from proctor._report.text import one_line
 
 RowKind = Literal["steps", "bursts", "incidents", "tests", "span", "process", "service", "leak"]
 

@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
-from proctor._report.console import Line, Style
+from proctor._report.terminal.console import Line, Style
 
 _Item = TypeVar("_Item")
 
 _RULE = 100  # columns
 
 
-class Sheet:
+class Layout:
     def __init__(self, full: bool, repeated: bool) -> None:
         self.full = full  # for `proctor report`: nothing was printed before, and no list is cut short
         self.repeated = repeated

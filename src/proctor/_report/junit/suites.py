@@ -7,11 +7,11 @@ from datetime import datetime
 
 from proctor._model.summary import BAD, Incident, JUnitOptions, Step, Summary
 from proctor._model.verdicts import GREEN, NOTHING_COLLECTED, incident_status
-from proctor._report import junit_cases as cases
-from proctor._report.junit_cases import Outcome
-from proctor._report.markup import opening
+from proctor._report.junit import cases
+from proctor._report.junit.cases import Outcome
+from proctor._report.junit.elements import opening
 from proctor._report.parts import Part, headline, is_repeated, split
-from proctor._report.verdict import status_word
+from proctor._report.wording import status_word
 
 _NOT_RED = (GREEN, NOTHING_COLLECTED)
 

@@ -7,7 +7,7 @@ _COLOUR = re.compile("\x1b\\[[0-9;]*m")
 _CONTROL = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 
 
-def harmless(text: str) -> str:
+def escape_controls(text: str) -> str:
     """Colours are dropped; any other control character but a tab or a newline is spelt out."""
     if text.isprintable():
         return text
@@ -18,7 +18,7 @@ def one_line(text: str, limit: int = 300) -> str:
     """For an id or a name, which stays on its line whatever it holds."""
     if len(text) > limit:
         text = f"{text[: limit - 3 - limit // 4]}...{text[-(limit // 4) :]}"
-    return harmless(text).replace("\n", "\\n").replace("\t", "\\t")
+    return escape_controls(text).replace("\n", "\\n").replace("\t", "\\t")
 
 
 def first_line(text: str, limit: int = 200) -> str:

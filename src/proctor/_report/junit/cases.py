@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 from proctor._model.summary import BAD, Attempt, Incident, JUnitOptions, ModuleResult, Step, TestResult
-from proctor._report.markup import attribute_name, element, escape
+from proctor._report.junit.elements import attribute_name, element, escape
 from proctor._report.parts import deciding_attempt
 
 Tag = Literal["failure", "error", "skipped"]

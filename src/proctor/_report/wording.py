@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from proctor._model import verdicts
 from proctor._model.summary import BAD, Summary, Verdict
 from proctor._model.text import plural, show_duration, signal_name
-from proctor._report.console import Line, Style
-from proctor._report.harmless import one_line
+from proctor._report.terminal.console import Line, Style
+from proctor._report.text import one_line
 
 _STATUS_WORDS = {
     verdicts.GREEN: "green",

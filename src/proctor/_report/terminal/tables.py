@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from proctor._model import verdicts
 from proctor._model.summary import BAD, RAN, Step, Summary, TestResult
 from proctor._model.text import plural, show_duration
-from proctor._report.harmless import first_line, one_line
 from proctor._report.parts import Part, deciding_attempt, place
-from proctor._report.sheet import Sheet
-from proctor._report.verdict import status_style, status_word, tally
+from proctor._report.terminal.layout import Layout
+from proctor._report.text import first_line, one_line
+from proctor._report.wording import status_style, status_word, tally
 from proctor._store import runs as store
 
 _RATES_SHOWN = 40
@@ -35,13 +35,13 @@ def step_account(part: Part) -> str:
     return "; ".join(dict.fromkeys(filter(None, [", ".join(facts), *besides])))
 
 
-def show_steps(sheet: Sheet, summary: Summary, parts: Sequence[Part]) -> None:
+def show_steps(layout: Layout, summary: Summary, parts: Sequence[Part]) -> None:
     by_name = defaultdict(list)
     for part in parts:
         by_name[part.step.name].append(part)
     if summary.plan is None or not by_name:
         return
-    sheet.heading(f"plan {one_line(summary.plan)}")
+    layout.heading(f"plan {one_line(summary.plan)}")
     rows = []
     for name, rounds in by_name.items():
         status = verdicts.worst(part.step.exit_code for part in rounds)
@@ -54,21 +54,21 @@ def show_steps(sheet: Sheet, summary: Summary, parts: Sequence[Part]) -> None:
             )
         seconds = sum(part.step.duration for part in rounds)
         rows.append([one_line(name or ""), step_word(worst.step), show_duration(seconds) if seconds else "", account])
-    sheet.table([["step", "result", "time", ""], *rows], "<<><", (status_style(row[1]) for row in rows))
+    layout.table([["step", "result", "time", ""], *rows], "<<><", (status_style(row[1]) for row in rows))
 
 
-def show_artifacts(sheet: Sheet, summary: Summary) -> None:
+def show_artifacts(layout: Layout, summary: Summary) -> None:
     rows = [
         [one_line(each.path), f"{each.size:,}", one_line(each.sha256[:16]), _kept_at(summary, each.kept)]
         for step in summary.steps
         for each in step.artifacts
     ]
     if rows:
-        sheet.heading("artifacts")
-        sheet.table([["file", "bytes", "sha256", "kept as"], *rows], "<><<")
+        layout.heading("artifacts")
+        layout.table([["file", "bytes", "sha256", "kept as"], *rows], "<><<")
 
 
-def show_rates(sheet: Sheet, summary: Summary) -> None:
+def show_rates(layout: Layout, summary: Summary) -> None:
     """For each test that failed in some round: how often, and how well that many rounds pin the rate down."""
     from proctor._model.statistics import interval
 
@@ -84,13 +84,13 @@ def show_rates(sheet: Sheet, summary: Summary) -> None:
     if not failing:
         if rounds := max((len({test.round for test in tests}) for tests in rounds_of.values()), default=0):
             most = _percent(interval(0, rounds)[1])
-            sheet.text(
+            layout.text(
                 f"No test failed in {plural(rounds, 'round')}; a failure rate of up to {most} is still possible."
             )
         return
     failing.sort(key=lambda pair: -len(pair[0]) / len(pair[1]))
     rows = []
-    for bad, tests in sheet.some(failing, _RATES_SHOWN):
+    for bad, tests in layout.some(failing, _RATES_SHOWN):
         low, high = interval(len(bad), len(tests))
         where = ", ".join(str(test.round) for test in bad[:5]) + (", ..." if len(bad) > 5 else "")
         step = f" ({one_line(bad[0].step)})" if bad[0].step not in (None, bad[0].id) and bad[0].step else ""
@@ -104,19 +104,19 @@ def show_rates(sheet: Sheet, summary: Summary) -> None:
                 one_line(bad[0].id) + step,
             ]
         )
-    sheet.heading("failure rates")
-    sheet.table([["failed", "rate", "95% interval", "in rounds", "test"], *rows], ">>><<")
-    sheet.rest(failing, _RATES_SHOWN)
+    layout.heading("failure rates")
+    layout.table([["failed", "rate", "95% interval", "in rounds", "test"], *rows], ">>><<")
+    layout.rest(failing, _RATES_SHOWN)
     if any(step.settings.until_fail for step in summary.steps):
-        sheet.text("--until-fail stops at the first failure, so these rates lean high.")
+        layout.text("--until-fail stops at the first failure, so these rates lean high.")
 
 
-def show_rounds(sheet: Sheet, summary: Summary, parts: Sequence[Part]) -> None:
+def show_rounds(layout: Layout, summary: Summary, parts: Sequence[Part]) -> None:
     """Each round with its log; of many, those that were not green."""
     rounds = [part for part in parts if part.step.state == "ran"]
     listed = (
         rounds
-        if len(sheet.some(rounds, _ROUNDS_SHOWN)) == len(rounds)
+        if len(layout.some(rounds, _ROUNDS_SHOWN)) == len(rounds)
         else [part for part in rounds if part.step.exit_code]
     )
     if not listed:
@@ -129,11 +129,11 @@ def show_rounds(sheet: Sheet, summary: Summary, parts: Sequence[Part]) -> None:
             _kept_at(summary, part.step.log),
             step_account(part),
         ]
-        for part in sheet.some(listed, _ROUNDS_SHOWN)
+        for part in layout.some(listed, _ROUNDS_SHOWN)
     ]
-    sheet.heading("rounds" if listed is rounds else "rounds that were not green")
-    sheet.table([["", "result", "time", "log", ""], *rows], "<<><<")
-    sheet.rest(listed, _ROUNDS_SHOWN)
+    layout.heading("rounds" if listed is rounds else "rounds that were not green")
+    layout.table([["", "result", "time", "log", ""], *rows], "<<><<")
+    layout.rest(listed, _ROUNDS_SHOWN)
 
 
 def _kept_at(summary: Summary, name: str) -> str:

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from proctor._model.summary import BAD, Summary
 from proctor._model.text import shorten, show_duration
-from proctor._report.harmless import first_line, harmless, one_line
 from proctor._report.parts import deciding_attempt, headline, is_repeated, place, split
-from proctor._report.steps import step_account, step_word
-from proctor._report.verdict import VERDICT_WORDS, verdict_line
+from proctor._report.terminal.tables import step_account, step_word
+from proctor._report.text import escape_controls, first_line, one_line
+from proctor._report.wording import VERDICT_WORDS, verdict_line
 
 _LIMIT = 1 << 20  # bytes; GitHub refuses a step's whole summary if it is larger
 _ROWS_SHOWN = 100
@@ -83,7 +83,7 @@ def _row(cells: Iterable[str]) -> str:
 
 
 def _folded(title: str, text: str) -> str:
-    text = shorten(harmless(text), _LONGEST_STORY).rstrip()
+    text = shorten(escape_controls(text), _LONGEST_STORY).rstrip()
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
     title = title.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     return f"<details><summary><code>{title}</code></summary>\n\n{fence}text\n{text}\n{fence}\n\n</details>"

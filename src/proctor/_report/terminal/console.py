@@ -1,4 +1,4 @@
-"""proctor's voice on a stream that it shares with the tests."""
+"""Printing on a stream that proctor shares with the tests."""
 
 import codecs
 import contextlib
@@ -6,17 +6,17 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import Literal, TextIO
 
-from proctor._report import workflow
-from proctor._report.harmless import harmless, one_line
-from proctor._report.outlet import Outlet
+from proctor._report.github import commands
+from proctor._report.terminal.writer import Writer
+from proctor._report.text import escape_controls, one_line
 
 Style = Literal["", "bold", "dim", "red", "green", "yellow"]
 Line = tuple[Style, str]
 
 _CODES = {"bold": "1", "dim": "2", "red": "1;31", "green": "1;32", "yellow": "1;33"}
 
-_PATIENCE = 10.0  # seconds for a reader that takes nothing, between jobs and after them
-_ENGINE_PATIENCE = 0.25  # while a job runs, since the engine's clocks wait as long as we do
+_PATIENCE = 10.0  # seconds to wait for a reader that takes nothing, between jobs and after them
+_ENGINE_PATIENCE = 0.25  # the same while a job runs, when waiting would hold up the engine
 _LONGEST_BACKLOG = 8 << 20  # bytes of a job's output kept for a slow reader; the step's log has it all
 
 
@@ -24,45 +24,48 @@ class Terminal:
     """The engine's console. No method raises, and none waits longer than `patience` for a reader that has stopped."""
 
     def __init__(self, stream: TextIO | None, patience: float = _PATIENCE) -> None:
-        self.github = workflow.under_github()
+        self.github = commands.under_github()
         self._stream = stream
         self._patience = patience
-        self._outlet = _outlet_of(stream)
+        self._writer = _writer_of(stream)
         self._encoder = codecs.getincrementalencoder(getattr(stream, "encoding", None) or "utf-8")("backslashreplace")
         self._columns = _columns_of(stream)
         self._colour = _wants_colour(on_terminal=self._columns is not None)
-        self._at_line_start: bool | None = True  # None: a job may have written since we did
+        self._at_line_start: bool | None = True  # None: unknown, as a job may have written since we did
         self._teed = False  # the running job's output comes through `echo`
         self._dropped = 0
-        self._pause: tuple[str, str] | None = None  # while GitHub's commands are stopped
         self._in_group = False
 
     @property
     def trouble(self) -> str:
         """Why output was lost, if it was. A reader that left, like `head`, wanted no more."""
-        if self._outlet is None or isinstance(self._outlet.error, BrokenPipeError):
+        if self._writer is None or isinstance(self._writer.error, BrokenPipeError):
             return ""
-        if self._outlet.error:
-            return self._outlet.error.strerror or "it failed"
-        return "nothing reads it" if self._outlet.waiting else ""
+        if self._writer.error:
+            return self._writer.error.strerror or "it failed"
+        return "nothing reads it" if self._writer.waiting else ""
 
     def say(self, text: str) -> None:
+        """Dropped if the reader is behind: it would be stale by the time it was read, and the report repeats it."""
         self._send(b"", hurried=True)
-        if self._outlet and self._outlet.waiting:
+        if self._writer and self._writer.waiting:
             return
         if not self._teed:
             self._at_line_start = None
-        self._write(self._render([("yellow", f"proctor: {text}")]), hurried=True)
+        self._write(f"{self.notice(text)}\n", hurried=True)
         if not self._teed:
             self._at_line_start = None
 
+    def notice(self, text: str) -> str:
+        return self._render([("yellow", f"proctor: {text}")]).removesuffix("\n")
+
     def echo(self, data: bytes) -> None:
         self._teed = True
-        if self._outlet and self._outlet.waiting > _LONGEST_BACKLOG:
+        if self._writer and self._writer.waiting > _LONGEST_BACKLOG:
             self._dropped += len(data)
             self._send(b"", hurried=True)
         elif data:
-            self._own_up_to_dropping()
+            self._report_dropped()
             self._send(data, hurried=True)
             self._at_line_start = data.endswith(b"\n")
 
@@ -70,11 +73,7 @@ class Terminal:
         """GitHub cannot nest groups, so a step that is folded has no folds within it."""
         if not self.github or self._in_group:
             return None
-        start, end = workflow.command("group", one_line(title)), workflow.command("endgroup")
-        stop, resume = self._pause or workflow.pause_marks()
-        if self._pause:
-            return f"{resume}\n{start}\n{stop}", f"{resume}\n{end}\n{stop}"
-        return f"{start}\n{stop}", f"{resume}\n{end}"
+        return commands.command("group", one_line(title)), commands.command("endgroup")
 
     def print(self, text: str, style: Style = "") -> None:
         """Print plain text, from the start of a line."""
@@ -90,44 +89,36 @@ class Terminal:
     @contextlib.contextmanager
     def section(self, title: str | None) -> Iterator[None]:
         """Around a job, which may write to the stream itself."""
-        folds = self.github and bool(title) and self._pause is None
-        pause = workflow.pause_marks() if self.github and self._pause is None else None
-        if folds:
-            self.command(workflow.command("group", one_line(title or "")))
+        marks = self.group_marks(title) if title else None
+        if marks:
+            self.command(marks[0])
             self._in_group = True
         elif title:
             self.print(f"proctor: {one_line(title)}", "bold")
-        if pause:
-            self.command(pause[0])
-            self._pause = pause
         try:
             yield
         finally:
-            self._own_up_to_dropping()
+            self._report_dropped()
             self._send(b"")
             if not self._teed:
                 self._at_line_start = None
             self._teed = False
-            if pause:
-                self._pause = None
-                self.command(pause[1])
-            if folds:
+            if marks:
                 self._in_group = False
-                self.command(workflow.command("endgroup"))
+                self.command(marks[1])
 
-    def _own_up_to_dropping(self) -> None:
+    def _report_dropped(self) -> None:
         if self._dropped:
-            notice = f"proctor: {self._dropped:,} bytes are left out here, as nothing read them; the log has them"
+            notice = self.notice(f"{self._dropped:,} bytes are left out here, as nothing read them; the log has them")
             self._dropped = 0
-            self._write(self._render([("yellow", notice)]), hurried=True)
+            self._write(f"{notice}\n", hurried=True)
 
     def _render(self, lines: Iterable[Line]) -> str:
-        safe = [(style, harmless(text)) for style, text in lines]
-        shown = [f"\x1b[{_CODES[style]}m{text}\x1b[0m" if style and self._colour else text for style, text in safe]
-        if self.github and self._pause is None and any(workflow.may_hold_command(text) for _, text in safe):
-            stop, resume = workflow.pause_marks()
-            shown = [stop, *shown, resume]
-        return "".join(f"{text}\n" for text in shown)
+        shown = []
+        for style, text in lines:
+            text = commands.neutralise(escape_controls(text)) if self.github else escape_controls(text)
+            shown.append(f"\x1b[{_CODES[style]}m{text}\x1b[0m\n" if style and self._colour else f"{text}\n")
+        return "".join(shown)
 
     def _write(self, text: str, hurried: bool = False) -> None:
         if text:
@@ -137,28 +128,28 @@ class Terminal:
     def _new_line(self) -> str:
         """What brings the cursor to the start of an empty line."""
         at_start = self._at_line_start
-        if at_start is None and self._outlet:
-            at_start = self._outlet.ends_a_line()
+        if at_start is None and self._writer:
+            at_start = self._writer.ends_a_line()
         if at_start is None and self._columns and not self.github:
-            # A full row of blanks wraps only if the row held something already.
+            # As zsh does it: a full row of blanks wraps to the next row only if this one held something already.
             return " " * (_columns_of(self._stream) or self._columns) + "\r"
         return "" if at_start else "\n"
 
     def _send(self, data: bytes, hurried: bool = False) -> None:
-        if self._outlet is None:
+        if self._writer is None:
             with contextlib.suppress(OSError, ValueError):
                 if self._stream is not None:
                     self._stream.write(data.decode(self._stream.encoding or "utf-8", "replace"))
         elif hurried:
-            self._outlet.send(data, _ENGINE_PATIENCE, limit=_ENGINE_PATIENCE)
+            self._writer.send(data, _ENGINE_PATIENCE, limit=_ENGINE_PATIENCE)
         else:
-            self._outlet.send(data, self._patience)
+            self._writer.send(data, self._patience)
 
 
-def _outlet_of(stream: TextIO | None) -> Outlet | None:
+def _writer_of(stream: TextIO | None) -> Writer | None:
     """None for a stream in memory, and for one that was closed before we began."""
     try:
-        return Outlet(stream.fileno()) if stream is not None else None
+        return Writer(stream.fileno()) if stream is not None else None
     except (OSError, ValueError):
         return None
 

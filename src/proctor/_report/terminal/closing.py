@@ -5,10 +5,10 @@ from collections.abc import Mapping
 
 from proctor._model.gates import left_to_merge
 from proctor._model.summary import Summary
-from proctor._report.console import Terminal
 from proctor._report.parts import is_repeated, split
-from proctor._report.sheet import Sheet
-from proctor._report.verdict import verdict_line
+from proctor._report.terminal.console import Terminal
+from proctor._report.terminal.layout import Layout
+from proctor._report.wording import verdict_line
 
 
 def print_closing(
@@ -23,21 +23,21 @@ def print_closing(
     ran_nothing_on_purpose = summary.plan is None and summary.steps and not any(step.gated for step in summary.steps)
     if ran_nothing_on_purpose and not (summary.exit_code or summary.incidents or full):
         return
-    sheet = Sheet(full, is_repeated(summary))
+    layout = Layout(full, is_repeated(summary))
     retried = any(len(test.attempts) > 1 for test in summary.tests)
     if summary.exit_code or summary.incidents or retried:
-        _show_trouble(sheet, summary)
-    _show_tables(sheet, summary, timings or any(step.settings.timings for step in summary.steps))
+        _show_trouble(layout, summary)
+    _show_tables(layout, summary, timings or any(step.settings.timings for step in summary.steps))
     if remarks:
-        from proctor._report.results import show_remarks
+        from proctor._report.terminal.tests import show_remarks
 
-        show_remarks(sheet, remarks)
-    sheet.gap()
+        show_remarks(layout, remarks)
+    layout.gap()
     for note in _notes(summary):
-        sheet.text(f"proctor: note: {note}")
-    terminal.print_lines(sheet.lines)
+        layout.text(f"proctor: note: {note}")
+    terminal.print_lines(layout.lines)
     if terminal.github:
-        from proctor._report.github import publish
+        from proctor._report.github.annotations import publish
 
         publish(summary, terminal)
     style, verdict = verdict_line(summary)
@@ -46,36 +46,36 @@ def print_closing(
         Terminal(sys.stderr, patience=0).print(f"proctor: the report could not be printed: {trouble}\n{verdict}")
 
 
-def _show_trouble(sheet: Sheet, summary: Summary) -> None:
-    from proctor._report import incidents, results
+def _show_trouble(layout: Layout, summary: Summary) -> None:
+    from proctor._report.terminal import incidents, tests
 
     parts, _ = split(summary)
-    in_bursts = incidents.show_bursts(sheet, summary)
-    incidents.show_incidents(sheet, summary, in_bursts)
-    incidents.show_leaks(sheet, summary)
-    results.show_failures(sheet, parts, in_bursts)
-    results.show_retries(sheet, summary)
-    results.show_unrun(sheet, parts)
+    in_bursts = incidents.show_bursts(layout, summary)
+    incidents.show_incidents(layout, summary, in_bursts)
+    incidents.show_leaks(layout, summary)
+    tests.show_failures(layout, parts, in_bursts)
+    tests.show_retries(layout, summary)
+    tests.show_unrun(layout, parts)
     # The runner's own list serves where it is the last thing on the screen.
-    if not sheet.repeated and (sheet.lines or len(parts) > 1 or not all(part.step.reported for part in parts)):
-        results.show_bad_tests(sheet, summary)
-    results.show_rechecks(sheet, summary)
+    if not layout.repeated and (layout.lines or len(parts) > 1 or not all(part.step.reported for part in parts)):
+        tests.show_bad_tests(layout, summary)
+    tests.show_rechecks(layout, summary)
 
 
-def _show_tables(sheet: Sheet, summary: Summary, timings: bool) -> None:
+def _show_tables(layout: Layout, summary: Summary, timings: bool) -> None:
     if timings:
-        from proctor._report.timings import show_timings
+        from proctor._report.terminal.timings import show_timings
 
-        show_timings(sheet, summary)
-    if sheet.repeated or summary.plan is not None:
-        from proctor._report import steps
+        show_timings(layout, summary)
+    if layout.repeated or summary.plan is not None:
+        from proctor._report.terminal import tables
 
         parts, _ = split(summary)
-        if sheet.repeated:
-            steps.show_rounds(sheet, summary, parts)
-            steps.show_rates(sheet, summary)
-        steps.show_artifacts(sheet, summary)
-        steps.show_steps(sheet, summary, parts)
+        if layout.repeated:
+            tables.show_rounds(layout, summary, parts)
+            tables.show_rates(layout, summary)
+        tables.show_artifacts(layout, summary)
+        tables.show_steps(layout, summary, parts)
 
 
 def _notes(summary: Summary) -> list[str]:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from proctor._model.summary import Attempt, Summary, TestResult
 from proctor._model.text import plural, show_duration
-from proctor._report.harmless import one_line
 from proctor._report.parts import place
-from proctor._report.sheet import Sheet
+from proctor._report.terminal.layout import Layout
+from proctor._report.text import one_line
 
 _ROWS_SHOWN = 100
 _SPAN_COLUMNS = 4
@@ -23,7 +23,7 @@ class _Row(NamedTuple):
     spans: dict[str, float]
 
 
-def show_timings(sheet: Sheet, summary: Summary) -> None:
+def show_timings(layout: Layout, summary: Summary) -> None:
     rows = [
         _Row(test, each, _spans(each)) for test in summary.tests for each in test.attempts if each.verdict != "skipped"
     ]
@@ -37,19 +37,19 @@ def show_timings(sheet: Sheet, summary: Summary) -> None:
     slowing = dict(_slowing(rows, list(totals)))
     names = sorted(totals, key=lambda name: (name not in slowing, -totals[name]))[:_SPAN_COLUMNS]
 
-    slowest = sheet.some(sorted(rows, key=lambda row: -row.attempt.duration), _ROWS_SHOWN)
+    slowest = layout.some(sorted(rows, key=lambda row: -row.attempt.duration), _ROWS_SHOWN)
     shown = sorted(slowest, key=lambda row: row.attempt.start)
     drawn = [row.spans.get(names[0], 0.0) if names else row.attempt.duration for row in shown]
     longest = max(drawn)
     bars = ["#" * round(_BAR * seconds / longest) if 0 < seconds <= longest else "" for seconds in drawn]
     header = ["wall", "CPU", "CPU wait", "leaks alive", *(one_line(name, 24) for name in names)]
     table = [[*header, f"({one_line(names[0], _BAR - 2) if names else 'wall'})", "test"]]
-    table += ([*_figures(row, names), bar, _name(sheet, row, names)] for row, bar in zip(shown, bars, strict=True))
-    sheet.heading("timings in seconds" + (f", the slowest {len(shown)}" if len(shown) < len(rows) else ""))
-    sheet.table(table, ">" * len(header) + "<<")
-    sheet.rest(rows, _ROWS_SHOWN)
+    table += ([*_figures(row, names), bar, _name(layout, row, names)] for row, bar in zip(shown, bars, strict=True))
+    layout.heading("timings in seconds" + (f", the slowest {len(shown)}" if len(shown) < len(rows) else ""))
+    layout.table(table, ">" * len(header) + "<<")
+    layout.rest(rows, _ROWS_SHOWN)
     for sentence in slowing.values():
-        sheet.text(sentence, style="yellow")
+        layout.text(sentence, style="yellow")
 
 
 def _spans(attempt: Attempt) -> dict[str, float]:
@@ -70,9 +70,9 @@ def _seconds(seconds: float | None) -> str:
     return "-" if seconds is None else f"{seconds:.2f}"
 
 
-def _name(sheet: Sheet, row: _Row, in_columns: list[str]) -> str:
+def _name(layout: Layout, row: _Row, in_columns: list[str]) -> str:
     test, attempt = row.test, row.attempt
-    asides = [place(test.step if test.step != test.id else None, test.round, sheet.repeated)]
+    asides = [place(test.step if test.step != test.id else None, test.round, layout.repeated)]
     if attempt.verdict != "passed":
         asides.append(attempt.verdict.replace("_", " "))
     asides += (f"{one_line(name, 24)} {seconds:.2f}" for name, seconds in row.spans.items() if name not in in_columns)

@@ -7,12 +7,12 @@ from typing import NamedTuple
 from proctor._model.summary import BAD, Incident, Step, Summary, TestResult
 from proctor._model.text import shorten
 from proctor._model.verdicts import incident_status
-from proctor._report import workflow
-from proctor._report.console import Terminal
-from proctor._report.harmless import harmless, one_line
+from proctor._report.github import commands
+from proctor._report.github.step_summary import append_step_summary
 from proctor._report.parts import deciding_attempt, headline, split
-from proctor._report.step_summary import append_step_summary
-from proctor._report.verdict import VERDICT_WORDS, verdict_line
+from proctor._report.terminal.console import Terminal
+from proctor._report.text import escape_controls, one_line
+from proctor._report.wording import VERDICT_WORDS, verdict_line
 
 _MOST_OF_A_LEVEL = 10  # GitHub shows no more for one step
 _LONGEST_MESSAGE = 3_500  # it cuts them at 4,096 characters
@@ -27,8 +27,8 @@ class _Annotation(NamedTuple):
 
     def command(self) -> str:
         line = str(self.line) if self.file and self.line else ""
-        message = shorten(harmless(self.message).strip(), _LONGEST_MESSAGE) or self.title
-        return workflow.command(self.level, message, file=harmless(self.file), line=line, title=self.title)
+        message = shorten(escape_controls(self.message).strip(), _LONGEST_MESSAGE) or self.title
+        return commands.command(self.level, message, file=escape_controls(self.file), line=line, title=self.title)
 
 
 def publish(summary: Summary, terminal: Terminal) -> None:

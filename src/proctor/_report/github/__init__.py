@@ -1,0 +1,1 @@
+"""What proctor adds under GitHub Actions: groups, annotations and the step summary."""

@@ -1,0 +1,1 @@
+"""Joining the summaries of shards into the summary of one run."""

@@ -1,0 +1,1 @@
+"""What proctor prints: notices while a job runs, and the closing report."""
