@@ -43,7 +43,7 @@ def print_closing(
     style, verdict = verdict_line(summary)
     terminal.print(verdict, style)
     if trouble := terminal.trouble:
-        Terminal(sys.stderr, patience=0).print(f"proctor: the report could not be printed: {trouble}\n{verdict}")
+        Terminal(sys.stderr, patience=1).print(f"proctor: the report could not be printed: {trouble}\n{verdict}")
 
 
 def _show_trouble(layout: Layout, summary: Summary) -> None:
