@@ -1,5 +1,9 @@
 """The pages that the real commands write, from real runs."""
 
+import shlex
+
+import pytest
+
 SUITE = """
     import os, signal, subprocess, sys, time
     from pathlib import Path
@@ -63,3 +67,16 @@ def test_compare_and_history_draw_intervals(project, tab):
     )
     assert tab.open(written(project, "history", "show")).texts(".strip li") == ["✕"]
     assert tab.texts(".interval")
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "--counts 'a b=9/10' --counts c=0/10",
+        "--trials 2 --jobs 2 --timeout 1m --arm a= --arm 'b=--env X=1' -- sh -c 'test -z  \"$X\"'",
+    ],
+)
+def test_the_heading_of_compare_is_the_command_that_made_it(project, tab, arguments):
+    project.proctor("compare", "--html", "page.html", *shlex.split(arguments)).expect(0)
+    heading = tab.open((project.path / "page.html").read_bytes()).text(".command")
+    assert shlex.split(heading) == ["proctor", "compare", *shlex.split(arguments)]

@@ -1,5 +1,7 @@
 """The pages of compare, why and history."""
 
+import shlex
+
 import pytest
 
 from proctor._model import diagnosis, history_view
@@ -50,6 +52,11 @@ def test_why_tells_of_imports_and_of_a_search_that_was_cut_short(tab, examples):
     tab.open(why_page(explanation))
     assert "cut short" in tab.text("h1")
     assert "a.py::t\nb.py::t importing its module is enough" in tab.text("main")
+
+
+def test_the_heading_of_why_can_be_pasted(tab, examples):
+    explanation = examples.explanation("it's  $HOME; " + "x" * 500)
+    assert shlex.split(tab.open(why_page(explanation)).text(".command")) == ["proctor", "why", explanation.test]
 
 
 def test_each_cause_has_its_own_title():

@@ -1,6 +1,7 @@
 """`proctor compare`: tell whether a command fails more often under one condition than under another."""
 
 import re
+import shlex
 from collections.abc import Sequence
 
 import click
@@ -10,6 +11,7 @@ from proctor._diagnose import display
 from proctor._diagnose.compare import Tally, judge
 from proctor._diagnose.delivery import Delivery
 from proctor._model.errors import UsageError
+from proctor._model.spelling import mask_variables
 from proctor._model.statistics import MOST_TRIALS
 
 _MOST_JOBS = 1024
@@ -71,6 +73,8 @@ def command(
                 advance(done, lambda: f"{done:,} of {total:,} trials; failed: {_failures(tallies)}")
 
             comparison = run_trials(engine, after_dashes, conditions, trials, jobs or 1, show)
+        shared = shlex.split(mask_variables(shlex.join(words)))
+        comparison.options = ["--trials", str(trials), *(["--jobs", str(jobs)] if jobs else []), *shared]
         return delivery.hand_over(comparison, display.comparison_lines(comparison), engine.interrupted)
 
 

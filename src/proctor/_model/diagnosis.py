@@ -41,6 +41,7 @@ class Comparison(Struct, kw_only=True):
     finding: str = ""  # the conclusion as a sentence
     not_established: list[str] = []
     command: list[str] = []  # empty where the counts were made elsewhere
+    options: list[str] = []  # as typed, for all the arms: --trials, --jobs and those of `exec`; secrets are masked
     interrupted: bool = False
     duration: float = 0.0
 

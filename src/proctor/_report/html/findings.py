@@ -29,17 +29,34 @@ class Scale:
 
 
 def compare_page(comparison: Comparison) -> bytes:
-    command = shlex.join(comparison.command)
+    command = shlex.join(["proctor", "compare", *_compare_arguments(comparison)])
     return render("compare.html", styles=_STYLES, comparison=comparison, command=command, Scale=Scale)
 
 
+def _compare_arguments(comparison: Comparison) -> list[str]:
+    arms = comparison.arms
+    if not comparison.command:
+        return [word for arm in arms for word in ("--counts", f"{arm.name}={arm.failures}/{arm.trials}")]
+    options = comparison.options or ["--trials", str(max(arm.trials for arm in arms))]
+    return [
+        *options,
+        *(word for arm in arms for word in ("--arm", f"{arm.name}={arm.options}")),
+        "--",
+        *comparison.command,
+    ]
+
+
 def why_page(explanation: Explanation) -> bytes:
-    return render("why.html", styles=_STYLES, explanation=explanation, Scale=Scale)
+    command = shlex.join(["proctor", "why", explanation.test])
+    return render("why.html", styles=_STYLES, explanation=explanation, command=command, Scale=Scale)
 
 
 def history_page(view: History) -> bytes:
     tests = view.tests[:_MOST_TESTS]
-    return render("history.html", styles=_STYLES, view=view, tests=tests, standing=_standing, Scale=Scale)
+    command = shlex.join(["proctor", "history", "show", *([view.text] if view.text else [])])
+    return render(
+        "history.html", styles=_STYLES, command=command, view=view, tests=tests, standing=_standing, Scale=Scale
+    )
 
 
 def _standing(test: TestHistory) -> str:
