@@ -31,6 +31,8 @@ def dispatch(argv: list[str]) -> int:
         status = _run_command(argv)
     except UsageError as error:
         status = _refuse(str(error))
+    except SystemExit:  # argparse has printed the help
+        status = 0
     except BrokenPipeError:
         status = 128 + signal.SIGPIPE
     except KeyboardInterrupt:

@@ -6,6 +6,8 @@ import shlex
 import sys
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from proctor._cli.running import reports_even_on_error
 from proctor._config.command_line import HELP, split_options, unknown_option
 from proctor._config.file import SettingsFile, load_settings_file
@@ -106,8 +108,8 @@ def _imitating(agenda: Agenda, file: SettingsFile, plan: Plan, given: Layer) -> 
                 layer = {key: value for key, value in layer.items() if key in ("cpus", "load")}
             settings = resolve(plan.options, step.options, layer, given, file=file)
             settings = for_a_command(settings, step.options) if job.runner == "exec" else settings
-            job = dataclasses.replace(job, settings=settings, hash_seed=like.hash_seed, random_seed=like.random_seed)
-            job = dataclasses.replace(job, order=like.order if same else None)
+            job = replace(job, settings=settings, hash_seed=like.hash_seed, random_seed=like.random_seed)
+            job = replace(job, order=like.order if same else None)
             preamble += like.sentences if same else [f"That run has no step {job.name}: it takes only CPUs and seeds."]
         tasks.append(dataclasses.replace(task, job=job))
     return dataclasses.replace(agenda, tasks=tasks, preamble=list(dict.fromkeys(preamble)))

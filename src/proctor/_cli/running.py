@@ -1,9 +1,10 @@
 """What `run`, `unittest`, `exec` and `plan` share. Like them, it loads neither click nor rich."""
 
 import contextlib
-import dataclasses
 import os
 from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
 
 from proctor._config.command_line import salvage_options
 from proctor._config.file import load_settings_file, salvage_report_paths
@@ -27,7 +28,7 @@ def single_agenda(command: str, runner: Runner, given: Layer, args: list[str]) -
         settings, preamble = resolve(like.layer, given, file=file), like.sentences
         job = Job(runner, like.args, settings, hash_seed=like.hash_seed, random_seed=like.random_seed, order=like.order)
     if runner == "exec":
-        job = dataclasses.replace(job, settings=for_a_command(job.settings, given))
+        job = replace(job, settings=for_a_command(job.settings, given))
     return Agenda(command, job.settings, [Task(job)], preamble=preamble)
 
 

@@ -2,19 +2,14 @@
 
 import json
 
-import click
-
+from proctor._cli.arguments import Parser
 from proctor._config.schemas import settings_schema, summary_schema
 
 SCHEMAS = {"summary": summary_schema, "settings": settings_schema}
 
 
-@click.command(context_settings={"help_option_names": ["-h", "--help"]})
-@click.argument("name", type=click.Choice(list(SCHEMAS)))
-def command(name: str) -> None:
-    """Print the JSON Schema of a run's summary (--json), or of the settings (proctor.toml)."""
-    click.echo(json.dumps(SCHEMAS[name](), indent=2))
-
-
 def main(args: list[str]) -> int:
-    return command.main(args, prog_name="proctor schema", standalone_mode=False) or 0
+    parser = Parser("proctor schema", "Print the JSON Schema of a run's summary (--json), or of proctor.toml.")
+    parser.add_argument("name", choices=list(SCHEMAS))
+    print(json.dumps(SCHEMAS[parser.read(args).name](), indent=2))
+    return 0

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 import click
 
-from proctor._config import values
 from proctor._config.command_line import split_options
 from proctor._diagnose import display
 from proctor._diagnose.delivery import Delivery
 from proctor._diagnose.why import explain, prepare
 from proctor._engine.engine import Engine
-from proctor._model.errors import UsageError
+from proctor._model.errors import BadValue, UsageError
 from proctor._model.spelling import option_words
+from proctor._model.units import parse_duration
 
 _NOT_FOR_WHY = ("repeat", "until_fail", "junitxml")
 
@@ -45,8 +45,8 @@ def command(
         if field in given:
             raise UsageError(f"{option_words(field, None)[0]} has no meaning for `why`, which repeats runs as it needs")
     try:
-        seconds = given.get("deadline", 600.0) if budget is None else values.duration(budget)
-    except values.BadValue as error:
+        seconds = given.get("deadline", 600.0) if budget is None else parse_duration(budget)
+    except BadValue as error:
         raise UsageError(f"--budget: {error}") from None
     question = prepare(test, given, [*rest, *pytest_args], seconds)
     delivery = Delivery(json_path, html_path)

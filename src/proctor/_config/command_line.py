@@ -8,8 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from proctor._config.options import OPTIONS, RESET, Layer, Option, put
-from proctor._config.values import BadValue, hint
-from proctor._model.errors import UsageError
+from proctor._model.errors import BadValue, UsageError, hint
 from proctor._model.summary import Runner
 
 HELP = ("-h", "--help")

@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass
 
 from proctor._config import values
-from proctor._config.values import BadValue
-from proctor._model.errors import nearest
+from proctor._model.errors import BadValue, nearest, show
+from proctor._model.units import parse_size
 
 _FORMS = {
     "gpus": "gpus>=2",
@@ -36,9 +36,8 @@ def parse_condition(text: str) -> Condition:
     text = text.strip()
     if found := re.fullmatch(r"(gpus|cpus) *>= *([0-9]{1,15})", text):
         return Condition(f"{found[1]}>={found[2]}", found[1], least=int(found[2]))
-    if found := re.fullmatch(r"memory *>= *([0-9]+(?:\.[0-9]+)?) *(?i:([KMGT])(?:i?B)?|B?)", text):
-        power = " KMGT".index((found[2] or " ").upper())
-        return Condition(text.replace(" ", ""), "memory", least=float(found[1]) * 1024**power)
+    if found := re.fullmatch(r"memory *>= *([0-9].*)", text):
+        return Condition(text.replace(" ", ""), "memory", least=parse_size(found[1]))
     kind, _, name = (part.strip() for part in text.partition(":"))
     if kind == "command" and name:
         return Condition(f"command:{name}", kind, name)
@@ -48,7 +47,7 @@ def parse_condition(text: str) -> Condition:
         package, _, folder = name.partition("@")
         return Condition(f"import:{name}", kind, values.module(package), folder=folder)
     (meant,) = nearest(re.split(r"\W", text.lower())[0], _FORMS)
-    raise BadValue(f"{values.show(text)} is not a condition; the nearest form is {_FORMS[meant]}")
+    raise BadValue(f"{show(text)} is not a condition; the nearest form is {_FORMS[meant]}")
 
 
 def anchor_condition(text: str, folder: str) -> str:

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from proctor._config import values
 from proctor._config.options import Layer
 from proctor._config.plans import Plan, read_plan
 from proctor._config.table import Table
-from proctor._model.errors import UsageError
+from proctor._model import kinds
+from proctor._model.errors import UsageError, hint, show
 from proctor._store.runs import project_root
 
 FORMAT_VERSION = 1
@@ -31,7 +31,7 @@ class SettingsFile:
         while name is not None:
             if name not in self.profiles:
                 where = f"{self.path} has no such profile" if self.path else "there is no settings file"
-                raise UsageError(f"profile {values.show(name)}: {where}{values.hint(name, self.profiles)}")
+                raise UsageError(f"profile {show(name)}: {where}{hint(name, self.profiles)}")
             if name in chain:
                 raise UsageError(f"{self.path}: profiles name each other in a circle: {', '.join([*chain, name])}")
             chain.append(name)
@@ -50,7 +50,7 @@ def salvage_report_paths(profile: str | None) -> list[Layer]:
     layers = []
     with contextlib.suppress(UsageError):
         if top := _find():
-            name = profile or top.get("default-profile", values.text, None)
+            name = profile or top.get("default-profile", kinds.text, None)
             for table in [top, *(each for key, each in top.named_tables("profile").items() if key == name)]:
                 paths = {key: value for key, value in table.content.items() if key in ("json", "junitxml", "junit-xml")}
                 layers.append(Table(table.file, table.place, paths).options())
@@ -113,13 +113,13 @@ def _parse(path: Path, text: str) -> dict[str, Any]:
 
 
 def _read(top: Table) -> SettingsFile:
-    version = top.get("version", values.count(1).read, FORMAT_VERSION)
+    version = top.get("version", kinds.count(1).read, FORMAT_VERSION)
     if version > FORMAT_VERSION:
         raise top.error(f"it is {version}, and this release reads {FORMAT_VERSION}; upgrade proctor", "version")
     # At the top, `profile` is either the tables of profiles or, as everywhere else, the name of one.
     has_profiles = isinstance(top.content.get("profile"), dict)
     options = top.options(["version", "plan", "default-profile", *["profile"] * has_profiles])
-    if default := top.get("default-profile", values.filled_text, None):
+    if default := top.get("default-profile", kinds.filled_text, None):
         options["profile"] = default
     tables = top.named_tables("profile") if has_profiles else {}
     profiles = {name: table.options() for name, table in tables.items()}
@@ -130,5 +130,5 @@ def _read(top: Table) -> SettingsFile:
         places += [(plan.table, plan.options), *((step.table, step.options) for step in plan.steps)]
     for table, layer in places:
         if (name := layer.get("profile")) is not None and name not in profiles:
-            raise table.error(f"there is no profile {values.show(name)}{values.hint(name, profiles)}")
+            raise table.error(f"there is no profile {show(name)}{hint(name, profiles)}")
     return SettingsFile(top.file, options, profiles, plans)

@@ -7,7 +7,9 @@ from typing import Any, get_args
 
 from proctor._config import values
 from proctor._config.conditions import anchor_condition, parse_condition
-from proctor._config.values import BadValue, Kind
+from proctor._model import kinds
+from proctor._model.errors import BadValue
+from proctor._model.kinds import DURATION, FLAG, Kind
 from proctor._model.settings import Isolation, LeakMode, RetryCause
 
 Layer = dict[str, Any]  # a field of Settings -> its checked value, for the options that one place gives
@@ -81,73 +83,63 @@ def _typed(read: Callable[[Any], Any], *types: str) -> Kind:
     return Kind(read, {"anyOf": [{"type": each} for each in types]})
 
 
-_FLAG = Kind(values.flag, {"type": "boolean"})
-_NAME = _clearable(values.filled_text)
-_DURATION = Kind(
-    values.duration,
-    {
-        "anyOf": [
-            {"type": "number", "minimum": 0},
-            {"type": "string", "pattern": r"^(none|[0-9.]+|([0-9.]+ *(ms|s|m|h|d) *)+)$"},
-        ]
-    },
-)
+_NAME = _clearable(kinds.filled_text)
 _WORKERS = Kind(values.workers, {"anyOf": [{"type": "integer", "minimum": 0}, {"enum": ["auto", "logical"]}]})
 _DIST = Kind(values.dist, {"enum": ["load", "loadfile", "loadscope", "loadgroup", "worksteal", "no"]})
 
 # fmt: off
 GROUPS: dict[str, tuple[Option, ...]] = {
     "Clocks (90, 1.5s, 10m, 2h; 0 is no limit)": (
-        Option("timeout", "TIME", _DURATION, "For each of a test's setup, call and teardown, or a command (10m)."),
-        Option("startup-timeout", "TIME", _DURATION, "Until the runner is up, then for collecting each module (10m)."),
-        Option("shutdown-timeout", "TIME", _DURATION, "From the last teardown to the exit (1m)."),
-        Option("deadline", "TIME", _DURATION, "For the whole run (none)."),
-        Option("grace", "TIME", _DURATION, "Between TERM and KILL (2s)."),
+        Option("timeout", "TIME", DURATION, "For each of a test's setup, call and teardown, or a command (10m)."),
+        Option("startup-timeout", "TIME", DURATION, "Until the runner is up, then for collecting each module (10m)."),
+        Option("shutdown-timeout", "TIME", DURATION, "From the last teardown to the exit (1m)."),
+        Option("deadline", "TIME", DURATION, "For the whole run (none)."),
+        Option("grace", "TIME", DURATION, "Between TERM and KILL (2s)."),
     ),
     "Leaks and retries": (
-        Option("leaks", "MODE", values.choice(get_args(LeakMode)),
+        Option("leaks", "MODE", kinds.choice(get_args(LeakMode)),
                "What becomes of a process that outlasts its test: report (the default), kill, fail or keep."),
-        Option("retries", "N", values.count(), "Try a bad test again up to N times, each in a fresh process (0)."),
-        Option("retry-on", "CAUSES", values.several(values.choice(get_args(RetryCause))),
+        Option("retries", "N", kinds.count(), "Try a bad test again up to N times, each in a fresh process (0)."),
+        Option("retry-on", "CAUSES", values.several(kinds.choice(get_args(RetryCause))),
                "What to retry, with commas: crash (the default), timeout, failure."),
-        Option("fail-flaky", "", _FLAG, "Make the run red if a test passed only on a retry."),
+        Option("fail-flaky", "", FLAG, "Make the run red if a test passed only on a retry."),
     ),
     "Workers": (
         Option("n", "N|auto", _WORKERS, "How many workers run the tests (0, serial).", aliases=("numprocesses",)),
         Option("dist", "MODE", _DIST, "What stays on one worker: load (nothing), loadfile, loadscope or loadgroup."),
-        Option("isolate", "UNIT", values.choice(get_args(Isolation)),
+        Option("isolate", "UNIT", kinds.choice(get_args(Isolation)),
                "Use a fresh process for each module or test: none (the default), module or test."),
         Option("preload", "MODULE", _clearable(values.module),
                "Import MODULE once, before isolated processes are forked.", subject=str),
-        Option("no-fork", "", _FLAG, "Start each isolated process anew instead of forking it."),
+        Option("no-fork", "", FLAG, "Start each isolated process anew instead of forking it."),
         Option("private", "VAR", _clearable(values.variable),
                "Make VAR name a directory that is each worker's own.", subject=str),
         Option("gpus", "auto|ID,ID", values.optional(_typed(values.gpus, "string", "integer", "array")),
                "Devices to hand out through CUDA_VISIBLE_DEVICES."),
     ),
     "Evidence (status 10 if unmet)": (
-        Option("require", "CONDITION", _clearable(values.text),
+        Option("require", "CONDITION", _clearable(kinds.text),
                "Check first: gpus>=2, cpus>=4, memory>=8G, command:NAME, env:NAME, import:PKG or import:PKG@DIR.",
                anchor=anchor_condition, subject=lambda text: parse_condition(text).subject),
-        Option("min-ran", "N", values.count(), "At least N tests must run (1)."),
-        Option("min-ran-per-module", "N", values.count(), "At least N tests of each module must run (0)."),
-        Option("max-skipped", "N", values.optional(values.count()), "At most N tests may be skipped."),
+        Option("min-ran", "N", kinds.count(), "At least N tests must run (1)."),
+        Option("min-ran-per-module", "N", kinds.count(), "At least N tests of each module must run (0)."),
+        Option("max-skipped", "N", values.optional(kinds.count()), "At most N tests may be skipped."),
         Option("forbid-skip", "REGEX", _string(values.regex), "No skip's reason may match REGEX.", subject=str),
     ),
     "A CI runner's conditions": (
         Option("cpus", "N|A-B|A,B", values.optional(_typed(values.cpus, "string", "integer", "array")),
                "Run on this many CPUs, or on these."),
-        Option("load", "N", Kind(values.processes, values.count().schema),
+        Option("load", "N", Kind(values.processes, kinds.count().schema),
                "Keep N busy processes beside the tests (0)."),
-        Option("wipe", "PATH", _string(values.filled_text), "Remove PATH before each round.",
+        Option("wipe", "PATH", _string(kinds.filled_text), "Remove PATH before each round.",
                anchor=values.path, subject=str),
         Option("env", "NAME=VALUE", _clearable(values.assignment), "Set a variable for the tests.", subject=str),
-        Option("repeat", "N", values.count(1), "Run N rounds, with a log for each (1)."),
-        Option("until-fail", "", _FLAG, "Stop after the first round that is not green; without --repeat, no limit."),
-        Option("recheck", "", _FLAG, "Afterwards, run each bad test alone. The verdicts stand."),
+        Option("repeat", "N", kinds.count(1), "Run N rounds, with a log for each (1)."),
+        Option("until-fail", "", FLAG, "Stop after the first round that is not green; without --repeat, no limit."),
+        Option("recheck", "", FLAG, "Afterwards, run each bad test alone. The verdicts stand."),
         Option("like", "RUN", _NAME, "Take the arguments, options, CPU count, hash seed and order of RUN.",
                anchor=lambda run, folder: path if os.path.exists(path := values.path(run, folder)) else run),
-        Option("timings", "", _FLAG, "Print each test's wall time, CPU, wait for a CPU, live leaks and spans."),
+        Option("timings", "", FLAG, "Print each test's wall time, CPU, wait for a CPU, live leaks and spans."),
     ),
     "Machines and reports": (
         Option("shard", "K/N", values.optional(_string(values.shard)), "Run share K of N, with K from 1."),

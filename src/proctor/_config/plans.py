@@ -7,8 +7,9 @@ from proctor._config import values
 from proctor._config.command_line import split_options
 from proctor._config.options import OPTIONS, Layer, put
 from proctor._config.table import Table
-from proctor._config.values import BadValue, Kind
-from proctor._model.errors import UsageError
+from proctor._model import kinds
+from proctor._model.errors import BadValue, UsageError, show
+from proctor._model.kinds import Kind
 from proctor._model.summary import Runner
 
 RUNNERS: dict[str, Runner] = {"exec": "exec", "run": "pytest", "unittest": "unittest"}
@@ -45,19 +46,19 @@ class Plan:
 
 def _arguments(value: object) -> list[str]:
     if not isinstance(value, list):
-        raise BadValue(f'{values.show(value)} is not an array; give one string an argument, like ["make", "-j2"]')
+        raise BadValue(f'{show(value)} is not an array; give one string an argument, like ["make", "-j2"]')
     return [values.word(each) for each in value]
 
 
 def _array(value: object) -> list[object]:
     if not isinstance(value, list):
-        raise BadValue(f'{values.show(value)} is not an array, such as [{{ path = "out.json" }}]')
+        raise BadValue(f'{show(value)} is not an array, such as [{{ path = "out.json" }}]')
     return value
 
 
 _STRING = {"type": "string", "minLength": 1}
 _ARGUMENTS = Kind(_arguments, {"type": "array", "items": {"type": ["string", "integer"]}})
-_FLAG = Kind(values.flag, {"type": "boolean"})
+_FLAG = Kind(kinds.FLAG.read, {"type": "boolean"})
 _ARTIFACT = {
     "type": "object",
     "properties": {"path": _STRING, "json-schema": _STRING},
@@ -67,7 +68,7 @@ _ARTIFACT = {
 
 # The keys that a step has besides the running options, and what each is for.
 STEP_KEYS: dict[str, tuple[Kind, str]] = {
-    "name": (Kind(values.filled_text, _STRING), "The step's name, and the test id of an exec step."),
+    "name": (Kind(kinds.filled_text, _STRING), "The step's name, and the test id of an exec step."),
     "exec": (_ARGUMENTS, "The arguments of `proctor exec`: a command."),
     "run": (_ARGUMENTS, "The arguments of `proctor run`."),
     "unittest": (_ARGUMENTS, "The arguments of `proctor unittest`."),
@@ -89,7 +90,7 @@ def read_plan(name: str, table: Table) -> Plan:
         raise table.error(f"a plan needs steps, each under [[{table.place}.step]] (with double brackets)")
     steps: list[PlanStep] = []
     for number, content in enumerate(found, 1):
-        title = f" ({values.show(content['name'])})" if isinstance(content, dict) and "name" in content else ""
+        title = f" ({show(content['name'])})" if isinstance(content, dict) and "name" in content else ""
         step = _read_step(table.inner(f"step {number}{title}", content))
         if any(step.name == earlier.name for earlier in steps):
             raise step.table.error("an earlier step has the same name")

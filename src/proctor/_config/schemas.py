@@ -5,7 +5,7 @@ import msgspec
 from proctor._config.file import FORMAT_VERSION
 from proctor._config.options import OPTIONS, Option
 from proctor._config.plans import RUNNERS, STEP_KEYS
-from proctor._config.values import JsonSchema
+from proctor._model.kinds import JsonSchema
 from proctor._model.summary import SCHEMA, VERDICTS, Summary
 
 _DIALECT = "https://json-schema.org/draft/2020-12/schema"

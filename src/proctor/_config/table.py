@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from proctor._config.options import BY_KEY, Layer, put
-from proctor._config.values import BadValue, hint, show
-from proctor._model.errors import UsageError
+from proctor._model.errors import BadValue, UsageError, hint, show
 
 T = TypeVar("T")
 

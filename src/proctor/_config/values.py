@@ -1,108 +1,22 @@
-"""The kinds of value that options take. Each reads the command line's text as well as what TOML gives."""
+"""The kinds of value that only the running options take. Each reads typed text as well as what TOML gives."""
 
-import math
 import os
 import re
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from proctor._model.errors import nearest
+from proctor._model.errors import BadValue, show
+from proctor._model.kinds import Kind, choice, filled_text, text, whole_number
 
-_SECONDS = {"ms": 0.001, "s": 1.0, "m": 60.0, "h": 3600.0, "d": 86400.0}
-_NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)"
-_DURATION_PART = rf"({_NUMBER}) *(ms|s|m|h|d) *"
-_LONGEST_DURATION = 1e9  # seconds; the kernel's timers overflow not far beyond
 _HIGHEST_CPU = 65535
 _MOST_PROCESSES = 4096  # more is a slip of the finger, which would bring the machine down
 _NOTHING = ("", "none")
-
-JsonSchema = dict[str, Any]
-
-
-class BadValue(Exception):
-    """Says what is wrong with a value; the caller adds where it stands."""
-
-
-@dataclass(frozen=True)
-class Kind:
-    read: Callable[[Any], Any]
-    schema: JsonSchema  # of its forms in a settings file
-
-
-def show(value: object) -> str:
-    """A value as it might be typed, on one line."""
-    return str(value).lower() if isinstance(value, bool) else f"{value!r:.200}"
-
-
-def hint(word: str, choices: Iterable[str]) -> str:
-    return "".join(f"; the nearest is {choice}" for choice in nearest(word, choices))
-
-
-def text(value: object) -> str:
-    if not isinstance(value, str):
-        raise BadValue(f"{show(value)} is not a string")
-    if "\0" in value:
-        raise BadValue(f"{show(value)} holds a NUL character")
-    return value
-
-
-def filled_text(value: object) -> str:
-    if not text(value).strip():
-        raise BadValue("it is empty")
-    return text(value)
 
 
 def word(value: object) -> str:
     """Text, or a whole number that TOML lets one write without quotes."""
     return str(value) if type(value) is int else text(value)
-
-
-def flag(value: object) -> bool:
-    if not isinstance(value, bool):
-        raise BadValue(f"{show(value)} is not true or false (written without quotes)")
-    return value
-
-
-def duration(value: object) -> float:
-    typed = str(value).strip().lower()
-    seconds = math.nan
-    if type(value) is float:
-        seconds = value
-    elif typed == "none":
-        seconds = 0.0
-    elif re.fullmatch(_NUMBER, typed):
-        seconds = float(typed)
-    elif re.fullmatch(f"(?:{_DURATION_PART})+", typed):
-        seconds = sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_DURATION_PART, typed))
-    if not seconds >= 0:
-        raise BadValue(f"{show(value)} is not a duration; write one like 90, 1.5s, 10m or 2h (0 is no limit)")
-    if seconds > _LONGEST_DURATION:
-        raise BadValue(f"{show(value)} is too long; 0 is no limit")
-    return seconds
-
-
-def _whole(value: object) -> int | None:
-    return int(str(value)) if re.fullmatch(r" *[0-9]{1,15} *", str(value)) else None
-
-
-def count(least: int = 0) -> Kind:
-    def read(value: object) -> int:
-        if (number := _whole(value)) is None or number < least:
-            raise BadValue(f"{show(value)} is not a whole number of {least} or more")
-        return number
-
-    return Kind(read, {"type": "integer", "minimum": least})
-
-
-def choice(choices: Sequence[str]) -> Kind:
-    def read(value: object) -> object:
-        if value not in choices:
-            raise BadValue(f"{show(value)} is not one of {', '.join(choices)}{hint(str(value), choices)}")
-        return value
-
-    return Kind(read, {"enum": list(choices)})
 
 
 def optional(kind: Kind, nothing: Sequence[str] = _NOTHING) -> Kind:
@@ -125,7 +39,7 @@ def several(kind: Kind) -> Kind:
 
 
 def processes(value: object) -> int:
-    if (number := _whole(value)) is None or number > _MOST_PROCESSES:
+    if (number := whole_number(value)) is None or number > _MOST_PROCESSES:
         raise BadValue(f"{show(value)} is not a number of processes from 0 to {_MOST_PROCESSES}")
     return number
 
@@ -133,7 +47,7 @@ def processes(value: object) -> int:
 def workers(value: object) -> object:
     if value in ("auto", "logical"):
         return value
-    if _whole(value) is None:
+    if whole_number(value) is None:
         raise BadValue(f"{show(value)} is not a number of workers, or auto")
     return processes(value)
 
@@ -149,14 +63,14 @@ def dist(value: object) -> object:
 
 def cpus(value: object) -> int | tuple[int, ...]:
     problem = BadValue(f"{show(value)} is not a count of CPUs (2), a range (0-3) or a list (0,2)")
-    if (number := _whole(value)) is not None:
+    if (number := whole_number(value)) is not None:
         if number == 0:
             raise BadValue("a count of CPUs is 1 or more; for CPU number 0 alone, write 0-0")
         return number
     numbers: set[int] = set()
     for part in _parts(value):
         first, dash, last = part.partition("-")
-        low, high = _whole(first), _whole(last if dash else first)
+        low, high = whole_number(first), whole_number(last if dash else first)
         if low is None or high is None or not low <= high <= _HIGHEST_CPU:
             raise problem
         numbers.update(range(low, high + 1))
@@ -178,7 +92,7 @@ def gpus(value: object) -> str | tuple[str, ...]:
 
 def shard(value: object) -> tuple[int, int]:
     first, _, last = str(value).partition("/")
-    index, total = _whole(first), _whole(last)
+    index, total = whole_number(first), whole_number(last)
     if index is None or total is None or not 1 <= index <= total:
         raise BadValue(f"{show(value)} is not K/N with K from 1 to N, such as 2/4")
     return index, total

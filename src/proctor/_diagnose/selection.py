@@ -3,7 +3,8 @@
 import heapq
 import os
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from proctor._diagnose import vetting
 from proctor._diagnose.experiments import Setup

@@ -19,12 +19,12 @@ from proctor._engine.engine import Engine
 from proctor._engine.trials import TrialResult
 from proctor._model.diagnosis import Comparison
 from proctor._model.errors import UsageError
-from proctor._model.secrets import Masker
 from proctor._model.settings import Settings
 from proctor._model.spelling import mask_variables, option_words
 from proctor._model.text import plural
 from proctor._plan.wipe import check_wipe, wipe
 from proctor._process.machine import choose_cpus
+from proctor._store.masking import Masker
 
 # These act on a run as a whole, which an arm is not.
 _NOT_FOR_AN_ARM = ("repeat", "until_fail", "recheck", "deadline", "json", "junitxml", "shard", "shard_by", "workers")

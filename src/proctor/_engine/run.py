@@ -25,9 +25,8 @@ from proctor._model.job import Console, Job
 from proctor._model.ledger import Ledger
 from proctor._model.summary import Incident, Step, Summary
 from proctor._model.text import clean, show_duration, signal_name
-from proctor._store import runs as store
-from proctor._store.files import write_whole
-from proctor._store.journal import Journal, new_run_id
+from proctor._store.journal import new_run_id
+from proctor._store.recorder import Recorder
 
 if TYPE_CHECKING:
     from proctor._engine.engine import Engine
@@ -70,21 +69,21 @@ class Run:
             branch=branch,
             machine=provenance.machine(gpus),
         )
-        self.ledger = Ledger(start)
-        self.journal = Journal(start, keep)
+        self.recorder = Recorder(start, keep, os.environ)
+
+    @property
+    def ledger(self) -> Ledger:
+        return self.recorder.ledger
 
     @property
     def directory(self) -> Path | None:
-        return self.journal.directory
+        return self.recorder.directory
 
     def elapsed(self) -> float:
         return round(time.monotonic() - self.began, 6)
 
     def record(self, event: events.Event) -> None:
-        self.ledger.apply(event)
-        self.journal.append(event)
-        if type(event) is not events.Attempted:  # those are many, and are written at the next tick
-            self.journal.flush()
+        self.recorder.record(event)
 
     @contextlib.contextmanager
     def deadline(self, seconds: float) -> Iterator[None]:
@@ -122,6 +121,7 @@ class Run:
         if self.engine.interrupted or self.expired:
             self.skip(job, "not_run", "interrupted" if self.engine.interrupted else "the deadline has passed")
         else:
+            self.recorder.add_secrets(job.settings.env, job.args)
             self._perform(Stage(self, job))
         return self.ledger.latest_step()
 
@@ -134,6 +134,7 @@ class Run:
         except Exception as error:
             self.engine.end_everything()
             stage.step.runner_status, stage.step.reported = verdicts.INTERNAL_ERROR, False
+            self.record(events.StepEnded(stage.step))
             detail, report = f"internal error in proctor: {error!r}", traceback.format_exc()
             stage.happened(Incident(kind="error", phase="run", detail=detail, report=report, fatal=True))
 
@@ -152,13 +153,8 @@ class Run:
         if sum(each.signal is not None for each in self.ledger.incidents) > 1:
             for burst in find_bursts(self.ledger.summary()):
                 self.record(events.Happened(burst))
-        if self.journal.trouble:
-            self.record(events.Noted(clean(self.journal.trouble)))
         self.record(events.RunEnded(self.elapsed(), stop))
-        summary = self.ledger.summary()
-        if self.keep and self.directory:
-            with contextlib.suppress(OSError):  # the journal says the same
-                write_whole(self.directory / store.SUMMARY_FILE, msgspec.json.encode(summary))
+        summary = self.recorder.finish()
         self.discard_files()
         return summary
 
@@ -168,5 +164,5 @@ class Run:
 
     def discard_files(self) -> None:
         self.private.remove()
-        self.journal.discard()
+        self.recorder.discard()
         self.engine.forget(self)

@@ -22,6 +22,7 @@ from proctor._model.job import Job
 from proctor._model.summary import Incident, Sample, Step
 from proctor._model.text import clean
 from proctor._process import machine
+from proctor._store.masking import Masker
 
 if TYPE_CHECKING:
     from proctor._engine.run import Run
@@ -33,7 +34,7 @@ _HURRIED_GRACE = 0.5  # seconds, after a second request to stop: reports must be
 def blank_step(job: Job, start: float) -> Step:
     shown = msgspec.to_builtins(msgspec.structs.replace(job.settings, env=secrets.masked(job.settings.env)))
     settings = msgspec.convert(_cleaned(shown), type(job.settings))
-    mask = secrets.Masker({**os.environ, **job.settings.env})
+    mask = Masker({**os.environ, **job.settings.env})
     args = [clean(mask(arg)) for arg in job.args]
     return Step(name=job.name, round=job.round, runner=job.runner, args=args, settings=settings, start=start)
 
@@ -59,7 +60,7 @@ class Stage:
         self._first_incident = len(run.ledger.incidents)
         self._number = len(run.ledger.steps) + 1
         self.log = "" if job.output == "inherit" else self.log_file("output")
-        self._mask = secrets.Masker(self.surroundings.env)
+        self._mask = Masker(self.surroundings.env)
         self._echoed = 0
         if self.log and run.directory:
             self.step.log = os.path.relpath(self.log, run.directory)
@@ -146,7 +147,7 @@ class Stage:
         sampled, stalled = time.monotonic(), machine.cpu_stall_seconds()
         while True:
             await asyncio.sleep(_TICK)
-            self.run.journal.flush()
+            self.run.recorder.flush()
             self._echo()
             # Samples thin out as the run gets long, so that a day's are a few thousand.
             if (window := time.monotonic() - sampled) >= max(0.25, self.run.elapsed() / 500):

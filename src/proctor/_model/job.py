@@ -1,19 +1,19 @@
 """What a caller asks of the engine, and how the engine talks back while it works."""
 
-from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
+
+from msgspec import Struct
 
 from proctor._model.settings import Settings
 from proctor._model.summary import Runner
 
 
-@dataclass(frozen=True)
-class Job:
-    """One step in one round."""
+class Job(Struct, frozen=True, omit_defaults=True):
+    """All that one step needs in one round. It can be sent to another process or host as JSON."""
 
     runner: Runner
     args: list[str]
-    settings: Settings = field(default_factory=Settings)
+    settings: Settings = Settings()
     name: str | None = None  # a plan's step; it is also the id of an `exec` step's test
     round: int = 1
     hash_seed: str | None = None  # None: the environment's, or else a new one
@@ -22,14 +22,14 @@ class Job:
     # workers; with several, each is one worker's. An id that the collection lacks is left out, with a note.
     order: list[list[str]] | None = None
     modules: list[str] | None = None  # import no test module but these, named as in `TestResult.module`
-    limits: dict[str, float] = field(default_factory=dict)  # by test id: seconds that shorten each phase's clock
+    limits: dict[str, float] = {}  # by test id: seconds that shorten each phase's clock
     list_only: bool = False  # select, and run nothing: the tests are recorded as `not_run`
     # inherit: proctor's own streams. tee: to the step's log, and from there to the console. log: to the log alone.
     output: Literal["inherit", "tee", "log"] = "inherit"
     forked: bool = False  # start the runner from a template, which pays when many jobs are alike
-    experiment: dict[str, Any] = field(
-        default_factory=dict
-    )  # plain data for `_agent.experiments`
+    experiment: dict[str, Any] = {}  # plain data for `_agent.experiments`
+    # proctor's options that were typed without `--proctor-`. The run is refused if a conftest defines one of them too.
+    short_options: tuple[str, ...] = ()
 
 
 class Console(Protocol):

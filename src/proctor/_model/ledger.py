@@ -20,7 +20,7 @@ class Ledger:
         self._notes: list[str] = []
         self._samples: list[Sample] = []
         self._first_tests: list[int] = []  # for each step, where its tests begin
-        self._leaks: dict[int, Incident] = {}
+        self._leaks: dict[int, int] = {}  # by pid, the index of its incident
         self._end: events.RunEnded | None = None
 
     def apply(self, event: events.Event) -> None:
@@ -45,11 +45,12 @@ class Ledger:
             case events.Happened(incident):
                 self.incidents.append(incident)
                 if incident.kind == "leak" and incident.processes:
-                    self._leaks[incident.processes[0].pid] = incident
+                    self._leaks[incident.processes[0].pid] = len(self.incidents) - 1
             case events.LeakEnded() if event.pid in self._leaks:
-                self._leaks.pop(event.pid).until = event.at
+                index = self._leaks.pop(event.pid)
+                self.incidents[index] = replace(self.incidents[index], until=event.at)
             case events.ArtifactKept():
-                self.steps[-1].artifacts.append(event.artifact)
+                self.steps[-1] = replace(self.steps[-1], artifacts=[*self.steps[-1].artifacts, event.artifact])
             case events.Rechecked():
                 self.tests[event.test].alone = event.verdict
             case events.Noted() if event.text not in self._notes:

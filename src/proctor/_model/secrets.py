@@ -1,35 +1,44 @@
-"""What of the environment a record may hold."""
+"""Which variables and arguments hold secrets, going by their names."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 MASK = "***"
 SAFE_VARIABLES = ("CI", "CUDA_VISIBLE_DEVICES", "LANG", "LC_ALL", "OMP_NUM_THREADS", "PYTHONHASHSEED", "TZ")
 
-_SECRET_NAME = re.compile(
-    r"TOKEN|SECRET|PASSW|PASS(PHRASE)?(_|$)|CREDENTIAL|KEY(_|$)|AUTH(?!OR(_|$))|COOKIE|DSN|_PWD|_PAT$"
+URL_PASSWORD = re.compile(r"(://[^/\s:@]{0,200}:)([^/\s'\"]{1,500})(?=@)")
+# An option's name has to end in the word, so that `--token-file` and `--tokenizer` are none.
+SECRET_OPTION = (
+    r"(?i:--?(?!no-)(?:[a-z0-9]{1,30}[-_.]){0,6}"
+    r"(?:[a-z]{0,20}(?:password|passwd|passphrase|token|secret)|pass|pwd|credentials?|auth|dsn"
+    r"|(?:api|access|secret|private|signing|license|encryption|auth|master|account|client|app)[-_]?key))"
 )
-_URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
-_SHORTEST_SECRET = 6  # masking "1" or "true" wherever it occurs would ruin the text
+_SECRET_NAME = re.compile(
+    r"TOKEN(?!IZ)|SECRET|PASSW|PASS(PHRASE)?(_|$)|CREDENTIAL|KEY(_|$)|AUTH(?!OR(_|$))|COOKIE|DSN|_PWD|_PAT$"
+)
+
+
+def is_secret_name(name: str) -> bool:
+    return _SECRET_NAME.search(name.upper()) is not None
 
 
 def is_secret(name: str, value: str) -> bool:
-    return bool(_SECRET_NAME.search(name.upper()) or _URL_PASSWORD.search(value))
+    return is_secret_name(name) or URL_PASSWORD.search(value) is not None
 
 
 def masked(variables: Mapping[str, str]) -> dict[str, str]:
     return {name: MASK if is_secret(name, value) else value for name, value in variables.items()}
 
 
-class Masker:
-    """Removes the values of secret variables from text, such as a traceback that shows `os.environ`."""
-
-    def __init__(self, variables: Mapping[str, str]) -> None:
-        values = {value for name, value in variables.items() if is_secret(name, value) and not value.startswith("/")}
-        values |= {password for value in values for password in _URL_PASSWORD.findall(value)}
-        self._values = sorted((value for value in values if len(value) >= _SHORTEST_SECRET), key=len, reverse=True)
-
-    def __call__(self, text: str) -> str:
-        for value in self._values:
-            text = text.replace(value, MASK)
-        return text
+def secret_arguments(args: Sequence[str]) -> Iterator[tuple[int, str]]:
+    """The position of each argument that ends in a secret, and the secret: `--token X`, `--token=X`, `API_KEY=X`."""
+    for index, (before, word) in enumerate(zip(["", *args], args, strict=False)):
+        name, _, value = word.partition("=")
+        if before.startswith("-") and not word.startswith("-") and re.fullmatch(SECRET_OPTION, before):
+            value = word
+        elif not (value and re.fullmatch(SECRET_OPTION, name)):
+            if name.startswith("-"):  # as in --env=API_KEY=X
+                name, _, value = value.partition("=")
+            value = value if name.isidentifier() and is_secret_name(name) else ""
+        if value:
+            yield index, value

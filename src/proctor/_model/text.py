@@ -2,12 +2,18 @@
 
 import signal
 
-from proctor._agent.plain import shorten as shorten
-
 
 def clean(text: str) -> str:
     """Make text safe to encode: lone surrogates, which undecodable bytes leave, become backslash escapes."""
     return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
+
+
+def shorten(text: str, limit: int) -> str:
+    """Keep the start and, for the most part, the end of a long text, and say what was left out."""
+    if len(text) <= limit:
+        return text
+    head = limit // 4
+    return f"{text[:head]} [... {len(text) - limit:,} characters left out ...] {text[head - limit :]}"
 
 
 def plural(number: int, noun: str, nouns: str = "") -> str:

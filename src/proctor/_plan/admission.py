@@ -1,6 +1,5 @@
 """Decides, from the requirements, whether a run or one of its steps may start."""
 
-import dataclasses
 import os
 from typing import TYPE_CHECKING
 
@@ -11,11 +10,11 @@ from proctor._engine.engine import Engine
 from proctor._engine.run import Run
 from proctor._model import events
 from proctor._model.job import Job
-from proctor._model.secrets import Masker
 from proctor._model.summary import Incident
 from proctor._model.text import plural
 from proctor._plan.agenda import Agenda, time_left
 from proctor._report.terminal.console import Terminal
+from proctor._store.masking import Masker
 
 if TYPE_CHECKING:
     from proctor._plan.requirements import Finding
@@ -47,7 +46,7 @@ class Admission:
         if not jobs:
             return ""
         like = min(jobs, key=lambda job: job.runner == "exec")
-        job = dataclasses.replace(like, settings=self._agenda.settings, name=None)
+        job = replace(like, settings=self._agenda.settings, name=None)
         return self._check(job, job.settings.require)
 
     def check_step(self, job: Job) -> str:

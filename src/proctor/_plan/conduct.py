@@ -113,7 +113,7 @@ def _inputs_set_aside(agenda: Agenda, files: list[ReportFile]) -> Iterator[Agend
             source = task.job.settings.shard_by
             if source and os.path.isfile(source) and os.path.realpath(source) in outputs:
                 copy = shutil.copy(source, stack.enter_context(tempfile.TemporaryDirectory(prefix="proctor-")))
-                job = dataclasses.replace(task.job, settings=replace(task.job.settings, shard_by=copy))
+                job = replace(task.job, settings=replace(task.job.settings, shard_by=copy))
                 task = dataclasses.replace(task, job=job)
             tasks.append(task)
         yield dataclasses.replace(agenda, tasks=tasks)

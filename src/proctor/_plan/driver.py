@@ -1,7 +1,6 @@
 """Takes an agenda through the engine, round by round and step by step."""
 
 import contextlib
-import dataclasses
 import itertools
 from collections.abc import Iterator
 from pathlib import Path
@@ -105,7 +104,7 @@ class Driver:
     def _run_step(self, task: Task, number: int) -> int:
         rounds = task.rounds or self._rounds
         logged = rounds.limit != 1 or (self._agenda.plan is not None and task.job.runner == "exec")
-        job = dataclasses.replace(task.job, round=number, output="tee" if logged else "inherit")
+        job = replace(task.job, round=number, output="tee" if logged else "inherit")
         title = ", ".join(filter(None, [job.name and f"step {job.name}", rounds.title(number)]))
         try:
             check_python(job.settings)
@@ -145,7 +144,7 @@ class Driver:
         return "the deadline had passed" if self._run.expired else ""
 
     def _skip(self, task: Task, number: int, obstacle: str) -> None:
-        job = dataclasses.replace(task.job, round=number)
+        job = replace(task.job, round=number)
         self._run.skip(job, "skipped" if task.skip_reason else "not_run", task.skip_reason or obstacle)
         if task.skip_reason:
             self._terminal.print(f"proctor: step {job.name} is skipped: {task.skip_reason}", "dim")
@@ -154,7 +153,7 @@ class Driver:
         """A mistake that shows only now ends its step with status 4, as it would have ended the run at the start."""
         steps = self._run.ledger.steps
         if not own_step:
-            job = dataclasses.replace(job, round=steps[-1].round + 1 if steps else 1)
+            job = replace(job, round=steps[-1].round + 1 if steps else 1)
         if not steps or (steps[-1].name, steps[-1].round) != (job.name, job.round):
             self._run.record(events.StepStarted(blank_step(job, self._run.elapsed())))
         self._run.record(events.StepEnded(replace(steps[-1], runner_status=verdicts.USAGE_ERROR, gated=False)))

@@ -8,8 +8,7 @@ from proctor._config.file import SettingsFile
 from proctor._config.options import Layer
 from proctor._config.plans import Plan, PlanStep
 from proctor._config.resolve import for_a_command, resolve
-from proctor._config.values import hint, show
-from proctor._model.errors import UsageError
+from proctor._model.errors import UsageError, hint, show
 from proctor._model.job import Job
 from proctor._model.settings import Settings
 from proctor._plan.agenda import Agenda, Rounds, Task

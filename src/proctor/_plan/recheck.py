@@ -1,6 +1,5 @@
 """`--recheck`: each bad test once more, alone. It informs, and changes no verdict."""
 
-import dataclasses
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -53,13 +52,11 @@ def _alone(job: Job, step: Step, test: TestResult) -> Job:
     """The same job, seeds and machine conditions, for one test: serial, and with no retry, shard or gate."""
     settings = replace(job.settings, workers=0, dist=None, isolate="none", retries=0, shard=None, shard_by=None)
     settings = replace(settings, leaks="report", min_ran=0, min_ran_per_module=0, max_skipped=None, forbid_skip=())
-    job = dataclasses.replace(
-        job, settings=settings, output="log", hash_seed=step.hash_seed or None, random_seed=step.random_seed
-    )
+    job = replace(job, settings=settings, output="log", hash_seed=step.hash_seed or None, random_seed=step.random_seed)
     if job.runner == "exec":
         return job
     args = [word for word in job.args if word not in _WAIT_FOR_A_PERSON]
-    return dataclasses.replace(job, args=args, order=[[test.id]], modules=[test.module] if test.module else None)
+    return replace(job, args=args, order=[[test.id]], modules=[test.module] if test.module else None)
 
 
 def _verdict_alone(engine: Engine, job: Job, step: Step, test: TestResult, deadline: float) -> Verdict:
@@ -83,7 +80,7 @@ def _sparing_results(job: Job, step: Step, folder: str) -> Iterator[Job]:
     end = job.args.index("--") if "--" in job.args else len(job.args)
     for count in range(len(wanted), -1, -1):
         for extra in combinations(wanted, count):
-            yield dataclasses.replace(job, args=[*job.args[:end], *extra, *job.args[end:]])
+            yield replace(job, args=[*job.args[:end], *extra, *job.args[end:]])
 
 
 def _run(engine: Engine, job: Job, deadline: float) -> Summary:

@@ -6,12 +6,14 @@ import os
 import shutil
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
 
 from proctor._model import events
 from proctor._store import runs as store
+from proctor._store.files import write_whole
 
 KEPT_RUNS = 20
 _encode = msgspec.json.Encoder().encode
@@ -50,9 +52,7 @@ class Journal:
         file = None
         try:
             directory.mkdir(parents=True, exist_ok=True)
-            file = os.open(directory / store.JOURNAL_FILE, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
-            with contextlib.suppress(OSError):
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)  # so that no other run prunes this one
+            file = _open_locked(directory / store.JOURNAL_FILE)
             os.write(file, first)
         except OSError:
             if file is not None:
@@ -75,6 +75,25 @@ class Journal:
             self._unwritten.clear()
             self.close()
 
+    @contextlib.contextmanager
+    def rewriting(self, start: events.RunStarted) -> Iterator[None]:
+        """What is appended within replaces all that the journal holds."""
+        self._unwritten.clear()
+        self.append(start)
+        yield
+        content = bytes(self._unwritten)
+        self._unwritten.clear()
+        if self.directory and self._keep:
+            self.close()
+            path = self.directory / store.JOURNAL_FILE
+            try:
+                write_whole(path, content)
+                self._file = _open_locked(path)
+            except OSError as error:  # no journal is better than one with a secret in it
+                self.trouble = f"the journal is lost ({error.strerror})"
+                with contextlib.suppress(OSError):
+                    path.unlink()
+
     def close(self) -> None:
         self.flush()
         if self._file is not None:
@@ -86,6 +105,13 @@ class Journal:
         self.close()
         if self.directory and not self._keep:
             shutil.rmtree(self.directory, ignore_errors=True)
+
+
+def _open_locked(path: Path) -> int:
+    file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+    with contextlib.suppress(OSError):
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)  # so that no other run prunes this one
+    return file
 
 
 def _prune() -> None:
