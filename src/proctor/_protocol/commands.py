@@ -14,6 +14,7 @@ class Start(NamedTuple):
     args: list[str]
     run_id: str
     keeper: int  # the pid of the process on which this one's orphans land
+    supervisor: int  # its pid
     scratch: str  # a directory for `proctor.testing` that lasts as long as a --private one; it may not exist yet
     lost_modules: dict[str, str]  # not to be imported, since they ended an earlier process; each with how
     hopeless_fixtures: dict[str, str]  # to be failed without trying; each with why
