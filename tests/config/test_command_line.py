@@ -3,7 +3,7 @@ import shlex
 import pytest
 
 from proctor._config.command_line import split_options
-from proctor._config.options import OPTIONS
+from proctor._config.options import FILE_OPTIONS, OPTIONS
 from proctor._config.resolve import merge
 from proctor._model.errors import UsageError
 from proctor._model.settings import Settings
@@ -14,7 +14,7 @@ def split(line, runner="pytest"):
 
 
 def test_every_setting_has_one_option():
-    assert sorted(option.field for option in OPTIONS) == sorted(Settings.__struct_fields__)
+    assert sorted(option.field for option in OPTIONS + FILE_OPTIONS) == sorted(Settings.__struct_fields__)
 
 
 @pytest.mark.parametrize(
@@ -34,6 +34,11 @@ def test_every_setting_has_one_option():
         ("-n 2 --dist no", {"dist": None, "workers": 2}),
         ("--retry-on crash,timeout", {"retry_on": ("crash", "timeout")}),
         ("--recheck --no-recheck --no-fork", {"recheck": False, "no_fork": True}),
+        ("--max-memory '2 GiB' --retry-delay 1m --fast", {"max_memory": 2**31, "retry_delay": 60, "fast": True}),
+        ("--allow-leak gradle --allow-leak adb", {"allow_leak": ("gradle", "adb")}),
+        ("--cluster host:8786", {"cluster": "host:8786"}),
+        ("--cluster scheduler.json", {"cluster": "/base/scheduler.json"}),
+        ("--proctor-timeout 5 --proctor-n=2 --proctor-no-fast", {"timeout": 5, "workers": 2, "fast": False}),
         ("--cpus 2", {"cpus": 2}),
         ("--cpus 0-0", {"cpus": (0,)}),
         ("--cpus 4,0-2", {"cpus": (0, 1, 2, 4)}),
@@ -101,6 +106,11 @@ def test_unittest_keeps_its_failfast():
         ("--dist each", "does not offer --dist each"),
         ("--tx popen", "does not offer --tx"),
         ("-xf", "does not offer --looponfail"),
+        ("--looponfail", "proctor watch"),
+        ("--proctor-timout 5", "the nearest is --proctor-timeout"),
+        ("--env staging", "`-- --env`"),
+        ("--max-memory 2", "give the unit"),
+        ("--allow-leak ''", "empty"),
         ("--cpus 0", "0-0"),
         ("--cpus 3-1", "range"),
         ("--cpus 0-99999999999", "range"),
@@ -115,7 +125,7 @@ def test_unittest_keeps_its_failfast():
         ("--forbid-skip (", "regular expression"),
         ("--wipe ''", "empty"),
         ("--require gpus=>2", "gpus>=2"),
-        ("--require memory>=8X", "memory>=8G"),
+        ("--require memory>=8X", "not a size"),
         ("--require comand:sh", "command:NAME"),
         ("--require import:a@", "import:PKG"),
     ],

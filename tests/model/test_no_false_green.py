@@ -29,7 +29,8 @@ class Story:
     incidents: list[Incident] = field(default_factory=list)
 
     def endings(self):
-        return [([each for each in tries if each != "not_run"] or ["not_run"])[-1] for _, tries in self.tests]
+        ends = [[each for each in tries if each != "not_run"] or ["not_run"] for _, tries in self.tests]
+        return [each[0] if each[-1] in ("skipped", "xfailed") else each[-1] for each in ends]
 
     def went_wrong(self):
         step = self.step
@@ -146,6 +147,9 @@ def judged(start, journal):
     assert len(own) == len(summary.tests) + sum(len(step.modules) for step in summary.steps)
     said_green = closing(summary, full=True, timings=True).splitlines()[-1].startswith("proctor: green")
     assert said_green == (summary.exit_code == 0) == (merge([Given("whole.json", summary)]).exit_code == 0)
+    assert bool(summary.reason) == (summary.exit_code != 0)
+    if summary.reason == "no step ran":
+        assert all(step.state == "skipped" for step in summary.steps)
     return summary.exit_code
 
 

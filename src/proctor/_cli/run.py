@@ -3,8 +3,10 @@
 import dataclasses
 
 from proctor._cli.running import reports_even_on_error, single_agenda
-from proctor._config.command_line import HELP, split_options
+from proctor._config.command_line import HELP, ambiguity, pytest_words, short_options, split_options
+from proctor._config.conftests import ambiguous_options
 from proctor._config.options import RESET, Layer
+from proctor._model.errors import UsageError
 from proctor._plan.conduct import conduct
 
 _QUESTIONS = {"--version", "-V", "-VV", *HELP}
@@ -15,13 +17,18 @@ _JUST_ONCE: Layer = {"require": (RESET,), "wipe": (RESET,), "repeat": None, "unt
 
 
 def main(args: list[str]) -> int:
-    with reports_even_on_error("run", args, "pytest"):
+    short = short_options(args)
+    ambiguous = ambiguous_options(short, pytest_words(args))
+    # A conftest's own --json may name an input, which a report must not replace.
+    with reports_even_on_error("run", [] if "--json" in ambiguous else args, "pytest"):
+        for option, conftest in ambiguous.items():
+            raise UsageError(f"{option} is an option of proctor and of {conftest}: {ambiguity(option)}")
         given, rest = split_options(args)
         if any(word in HELP for word in rest):
             _print_help()
         if _QUESTIONS.isdisjoint(rest):
             given |= {} if _LISTINGS.isdisjoint(rest) else _JUST_ONCE
-            return conduct(single_agenda("run", "pytest", given, rest))
+            return conduct(single_agenda("run", "pytest", given, rest, short))
         given = {"json": None, "junitxml": None} | given | _JUST_ONCE  # the last real run's reports stay
         return conduct(dataclasses.replace(single_agenda("run", "pytest", given, rest), keep=False))
 

@@ -1,4 +1,4 @@
-"""What `run`, `unittest`, `exec` and `plan` share. Like them, it loads neither click nor rich."""
+"""What `run`, `unittest`, `exec` and `plan` share."""
 
 import contextlib
 import os
@@ -18,7 +18,7 @@ from proctor._plan.agenda import Agenda, Task
 from proctor._plan.reports import ReportFile, report_files, unwritten_junit, write_refusal
 
 
-def single_agenda(command: str, runner: Runner, given: Layer, args: list[str]) -> Agenda:
+def single_agenda(command: str, runner: Runner, given: Layer, args: list[str], short: tuple[str, ...] = ()) -> Agenda:
     file = load_settings_file()
     job, preamble = Job(runner, args, resolve(given, file=file)), []
     if job.settings.like:
@@ -29,7 +29,7 @@ def single_agenda(command: str, runner: Runner, given: Layer, args: list[str]) -
         job = Job(runner, like.args, settings, hash_seed=like.hash_seed, random_seed=like.random_seed, order=like.order)
     if runner == "exec":
         job = replace(job, settings=for_a_command(job.settings, given))
-    return Agenda(command, job.settings, [Task(job)], preamble=preamble)
+    return Agenda(command, job.settings, [Task(replace(job, short_options=short))], preamble=preamble)
 
 
 @contextlib.contextmanager
@@ -51,8 +51,6 @@ def reports_even_on_error(command: str, args: Sequence[str], runner: Runner) -> 
         raise
     except KeyboardInterrupt:
         leave_reports(verdicts.INTERRUPTED, "interrupted before the start")
-        raise
-    except BrokenPipeError:
         raise
     except Exception as error:
         with contextlib.suppress(Exception):  # the same fault may strike again

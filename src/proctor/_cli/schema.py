@@ -10,6 +10,6 @@ SCHEMAS = {"summary": summary_schema, "settings": settings_schema}
 
 def main(args: list[str]) -> int:
     parser = Parser("proctor schema", "Print the JSON Schema of a run's summary (--json), or of proctor.toml.")
-    parser.add_argument("name", choices=list(SCHEMAS))
+    parser.add_argument("name", choices=list(SCHEMAS), metavar="summary|settings")
     print(json.dumps(SCHEMAS[parser.read(args).name](), indent=2))
     return 0

@@ -12,11 +12,13 @@ from proctor._model.errors import BadValue, UsageError, hint
 from proctor._model.summary import Runner
 
 HELP = ("-h", "--help")
+PREFIX = "--proctor-"
 
 _SPELLINGS = {option.spelling: option for option in OPTIONS} | {
     f"--{alias}": option for option in OPTIONS for alias in option.aliases
 }
 _NEGATIONS = {option.negation: option for option in OPTIONS if option.negation}
+_SHORT_SPELLINGS = {PREFIX + name.lstrip("-"): name for name in (*_SPELLINGS, *_NEGATIONS)}
 
 # The word after one of these is its value, however much it looks like an option of proctor's.
 _TAKES_VALUE = {
@@ -29,13 +31,17 @@ _TAKES_VALUE = {
 _FLAGS_THEN_WORKERS = re.compile(r"(-[vqxsl]+)(n.*)")  # -xn2
 _NOT_OFFERED = {
     "--tx": "--tx: proctor's workers all run on this machine; use -n, or --shard for several machines",
-    "--looponfail": "--looponfail (-f): proctor does not watch files; --until-fail and --lf come closest",
+    "--looponfail": "--looponfail (-f): use `proctor watch`, which runs the tests again after each save",
 }
 
 
 class _Given(NamedTuple):
     name: str  # as it was typed
     value: str | None
+
+    @property
+    def short(self) -> str:
+        return _SHORT_SPELLINGS.get(self.name, self.name)
 
 
 def split_options(args: Sequence[str], runner: Runner = "pytest", folder: str | None = None) -> tuple[Layer, list[str]]:
@@ -48,9 +54,33 @@ def split_options(args: Sequence[str], runner: Runner = "pytest", folder: str | 
     for token in _tokens(args, runner):
         if isinstance(token, str):
             rest.append(token)
-        else:
+            continue
+        try:
             put(layer, *_read(token, folder or os.getcwd()))
+        except UsageError as error:
+            if runner == "pytest" and _may_be_a_conftests(token.name):
+                raise UsageError(f"{error} (if your project has this option too, {ambiguity(token.name)})") from None
+            raise
     return layer, rest
+
+
+def short_options(args: Sequence[str]) -> tuple[str, ...]:
+    """proctor's options that were typed without `--proctor-`."""
+    names = (token.name for token in _tokens(args, "pytest") if isinstance(token, _Given))
+    return tuple(dict.fromkeys(filter(_may_be_a_conftests, names)))
+
+
+def pytest_words(args: Sequence[str]) -> list[str]:
+    """The arguments that go to pytest, even where proctor's own have a mistake."""
+    return [token for token in _tokens(args, "pytest") if isinstance(token, str)]
+
+
+def ambiguity(option: str) -> str:
+    return f"write `{PREFIX}{option[2:]}` for proctor's, and `-- {option}` for the project's"
+
+
+def _may_be_a_conftests(name: str) -> bool:
+    return name.startswith("--") and (name in _SPELLINGS or name in _NEGATIONS)
 
 
 def salvage_options(args: Sequence[str], runner: Runner) -> Layer:
@@ -69,7 +99,8 @@ def asks_for_help(args: Sequence[str]) -> bool:
 
 
 def unknown_option(name: str, others: Sequence[str] = ()) -> UsageError:
-    return UsageError(f"unknown option {name}{hint(name, [*_SPELLINGS, *others])}")
+    choices = _SHORT_SPELLINGS if name.startswith(PREFIX) else [*_SPELLINGS, *others]
+    return UsageError(f"unknown option {name}{hint(name, choices)}")
 
 
 def _tokens(args: Sequence[str], runner: Runner) -> Iterator[_Given | str]:
@@ -77,11 +108,11 @@ def _tokens(args: Sequence[str], runner: Runner) -> Iterator[_Given | str]:
     left = deque(args)
     while left and (word := left.popleft()) != "--":
         name, value = _name_and_value(word)
-        if name in _SPELLINGS:
-            if value is None and _SPELLINGS[name].metavar and left and not _is_option(left[0]):
+        if option := _SPELLINGS.get(_SHORT_SPELLINGS.get(name, name)):
+            if value is None and option.metavar and left and not _is_option(left[0]):
                 value = left.popleft()
             yield _Given(name, value)
-        elif name in _NEGATIONS or (runner == "exec" and word.startswith("-")):
+        elif name in _NEGATIONS or name.startswith(PREFIX) or (runner == "exec" and word.startswith("-")):
             yield _Given(name, value)
         elif runner == "pytest" and (name in _NOT_OFFERED or re.fullmatch(r"-[vqxsl]*f", word)):
             yield _Given(name if name in _NOT_OFFERED else "--looponfail", value)
@@ -115,13 +146,13 @@ def _read(given: _Given, folder: str) -> tuple[Option, object]:
     name, value = given
     if name in _NOT_OFFERED:
         raise UsageError(f"proctor does not offer {_NOT_OFFERED[name]}")
-    option = _SPELLINGS.get(name) or _NEGATIONS.get(name)
+    option = _SPELLINGS.get(given.short) or _NEGATIONS.get(given.short)
     if option is None:
         raise unknown_option(name)
-    if name in _NEGATIONS or not option.metavar:
+    if given.short in _NEGATIONS or not option.metavar:
         if value is not None:
             raise UsageError(f"{name} takes no value")
-        return option, (RESET,) if option.subject else name not in _NEGATIONS
+        return option, (RESET,) if option.subject else given.short not in _NEGATIONS
     if value is None:
         raise UsageError(f"{name} needs a value: {option.spelling} {option.metavar}")
     try:

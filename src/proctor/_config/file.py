@@ -1,8 +1,8 @@
 """Finds and reads proctor.toml, or [tool.proctor] in pyproject.toml."""
 
 import contextlib
-import json
 import os
+import re
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,9 +13,14 @@ from proctor._config.plans import Plan, read_plan
 from proctor._config.table import Table
 from proctor._model import kinds
 from proctor._model.errors import UsageError, hint, show
+from proctor._store.files import decode, read_limited
 from proctor._store.runs import project_root
 
 FORMAT_VERSION = 1
+
+_LARGEST_FILE = 4 * 2**20
+_MOST_KEY_PARTS = 100  # tomllib's time and memory grow with the square of this
+_DEEP_KEY = rf"""(?:\.[ \t]*(?:[\w-]+|"[^"\n]*"|'[^'\n]*')[ \t]*){{{_MOST_KEY_PARTS}}}"""
 
 
 @dataclass(frozen=True)
@@ -90,14 +95,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def _read_text(path: Path) -> str:
-    try:
-        data = path.read_bytes()
-        return data.decode(json.detect_encoding(data))  # tells UTF-8, -16 and -32 apart, with a BOM or without
-    except OSError as error:
-        raise UsageError(f"{path}: {error.strerror}") from None
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise UsageError(f"{path}: line {line} is not {error.encoding.upper()}; save the file as UTF-8") from None
+    return decode(read_limited(path, _LARGEST_FILE), str(path))
 
 
 def _parse(path: Path, text: str) -> dict[str, Any]:
@@ -106,8 +104,12 @@ def _parse(path: Path, text: str) -> dict[str, Any]:
     else:
         import tomli as tomllib
 
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    for number, line in enumerate(text.split("\n"), 1):
+        if line.count(".") >= _MOST_KEY_PARTS and re.search(_DEEP_KEY, line):
+            raise UsageError(f"{path}: line {number}: a dotted key may have at most {_MOST_KEY_PARTS} parts")
     try:
-        return tomllib.loads("\n".join(text.replace("\r\n", "\n").split("\r")))
+        return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{path}: not valid TOML: {error}") from None
 

@@ -9,7 +9,8 @@ from proctor._config.options import GROUPS
 _NAME_WIDTH = 28
 _FOOT = (
     "Each is also a key in proctor.toml, or under [tool.proctor] in pyproject.toml. The command line wins. Options "
-    "marked * may be repeated, and add to the file's. --no-NAME takes back a flag, or all of an option marked *."
+    "marked * may be repeated, and add to the file's. --no-NAME takes back a flag, or all of an option marked *. "
+    "Each may also be spelt --proctor-NAME, in case a conftest has an option of the same name."
 )
 
 

@@ -1,12 +1,14 @@
 """The one table of running options. The command line, the settings file, --help and the JSON Schema all read it."""
 
 import os
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, get_args
 
 from proctor._config import values
 from proctor._config.conditions import anchor_condition, parse_condition
+from proctor._config.overrides import LOCKS, OVERRIDES
 from proctor._model import kinds
 from proctor._model.errors import BadValue
 from proctor._model.kinds import DURATION, FLAG, Kind
@@ -30,7 +32,7 @@ class Option:
 
     @property
     def field(self) -> str:
-        return "workers" if self.key == "n" else self.key.replace("-", "_")
+        return {"n": "workers", "override": "overrides"}.get(self.key) or self.key.replace("-", "_")
 
     @property
     def spelling(self) -> str:
@@ -67,6 +69,10 @@ def _interpreter(name: str, folder: str) -> str:
     return values.path(name, folder) if os.sep in name else name
 
 
+def _scheduler(name: str, folder: str) -> str:
+    return name if re.search(r"://|:[0-9]+$", name) else values.path(name, folder)
+
+
 def _report_path(name: str, folder: str) -> str:
     return values.path(os.path.expandvars(name), folder)  # pytest expands them in --junitxml
 
@@ -92,16 +98,22 @@ GROUPS: dict[str, tuple[Option, ...]] = {
     "Clocks (90, 1.5s, 10m, 2h; 0 is no limit)": (
         Option("timeout", "TIME", DURATION, "For each of a test's setup, call and teardown, or a command (10m)."),
         Option("startup-timeout", "TIME", DURATION, "Until the runner is up, then for collecting each module (10m)."),
-        Option("shutdown-timeout", "TIME", DURATION, "From the last teardown to the exit (1m)."),
+        Option("shutdown-timeout", "TIME", DURATION,
+               "From the last teardown to the exit (10m for closing hooks and reports, then 1m)."),
         Option("deadline", "TIME", DURATION, "For the whole run (none)."),
-        Option("grace", "TIME", DURATION, "Between TERM and KILL (2s)."),
+        Option("grace", "TIME", DURATION, "To react to an interruption; then between TERM and KILL (2s)."),
     ),
-    "Leaks and retries": (
+    "Memory, leaks and retries": (
+        Option("max-memory", "SIZE", kinds.MEMORY_LIMIT,
+               "End a test whose processes use more memory than this, such as 2G (no limit)."),
         Option("leaks", "MODE", kinds.choice(get_args(LeakMode)),
                "What becomes of a process that outlasts its test: report (the default), kill, fail or keep."),
+        Option("allow-leak", "REGEX", _string(values.leak_pattern),
+               "A process whose command line matches is no leak. It is ended with the run.", subject=str),
         Option("retries", "N", kinds.count(), "Try a bad test again up to N times, each in a fresh process (0)."),
         Option("retry-on", "CAUSES", values.several(kinds.choice(get_args(RetryCause))),
                "What to retry, with commas: crash (the default), timeout, failure."),
+        Option("retry-delay", "TIME", DURATION, "Wait this long before each retry (0)."),
         Option("fail-flaky", "", FLAG, "Make the run red if a test passed only on a retry."),
     ),
     "Workers": (
@@ -110,8 +122,9 @@ GROUPS: dict[str, tuple[Option, ...]] = {
         Option("isolate", "UNIT", kinds.choice(get_args(Isolation)),
                "Use a fresh process for each module or test: none (the default), module or test."),
         Option("preload", "MODULE", _clearable(values.module),
-               "Import MODULE once, before isolated processes are forked.", subject=str),
-        Option("no-fork", "", FLAG, "Start each isolated process anew instead of forking it."),
+               "Import MODULE once, before workers and isolated processes are forked.", subject=str),
+        Option("no-fork", "", FLAG, "Start each process anew instead of forking it."),
+        Option("fast", "", FLAG, "Give up, for speed, a few guarantees that a rare suite relies on."),
         Option("private", "VAR", _clearable(values.variable),
                "Make VAR name a directory that is each worker's own.", subject=str),
         Option("gpus", "auto|ID,ID", values.optional(_typed(values.gpus, "string", "integer", "array")),
@@ -144,6 +157,8 @@ GROUPS: dict[str, tuple[Option, ...]] = {
     "Machines and reports": (
         Option("shard", "K/N", values.optional(_string(values.shard)), "Run share K of N, with K from 1."),
         Option("shard-by", "SUMMARY", _NAME, "Balance the shards by that run's durations.", anchor=values.path),
+        Option("cluster", "ADDRESS|FILE", _NAME, "Run on a Dask cluster, given its scheduler or scheduler file.",
+               anchor=_scheduler),
         Option("python", "PATH", _NAME, "The interpreter, or wrapper script, that runs the tests (proctor's own).",
                anchor=_interpreter),
         Option("json", "FILE", _NAME, "Write the summary.", anchor=_report_path),
@@ -154,7 +169,11 @@ GROUPS: dict[str, tuple[Option, ...]] = {
 # fmt: on
 
 OPTIONS = tuple(option for group in GROUPS.values() for option in group)
-BY_KEY = {key: option for option in OPTIONS for key in (option.key, *option.aliases)}
+FILE_OPTIONS = (
+    Option("locks", "TABLE", LOCKS, "How many tests may hold each of these locks at once (1)."),
+    Option("override", "TABLES", OVERRIDES, "Options for the tests whose id matches."),
+)
+BY_KEY = {key: option for option in OPTIONS + FILE_OPTIONS for key in (option.key, *option.aliases)}
 
 
 def put(layer: Layer, option: Option, value: Any) -> None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from proctor._config import values
-from proctor._config.command_line import split_options
+from proctor._config.command_line import short_options, split_options
 from proctor._config.options import OPTIONS, Layer, put
 from proctor._config.table import Table
 from proctor._model import kinds
@@ -28,6 +28,7 @@ class PlanStep:
     name: str
     runner: Runner
     args: list[str]
+    short_options: tuple[str, ...]
     options: Layer
     if_env: str | None
     unless_env: str | None
@@ -56,9 +57,8 @@ def _array(value: object) -> list[object]:
     return value
 
 
-_STRING = {"type": "string", "minLength": 1}
+_STRING = kinds.TEXT.schema
 _ARGUMENTS = Kind(_arguments, {"type": "array", "items": {"type": ["string", "integer"]}})
-_FLAG = Kind(kinds.FLAG.read, {"type": "boolean"})
 _ARTIFACT = {
     "type": "object",
     "properties": {"path": _STRING, "json-schema": _STRING},
@@ -68,14 +68,14 @@ _ARTIFACT = {
 
 # The keys that a step has besides the running options, and what each is for.
 STEP_KEYS: dict[str, tuple[Kind, str]] = {
-    "name": (Kind(kinds.filled_text, _STRING), "The step's name, and the test id of an exec step."),
+    "name": (kinds.TEXT, "The step's name, and the test id of an exec step."),
     "exec": (_ARGUMENTS, "The arguments of `proctor exec`: a command."),
     "run": (_ARGUMENTS, "The arguments of `proctor run`."),
     "unittest": (_ARGUMENTS, "The arguments of `proctor unittest`."),
     "if-env": (Kind(values.variable, _STRING), "Run only if this variable is on: not unset, empty, 0 or false."),
     "unless-env": (Kind(values.variable, _STRING), "Skip the step if this variable is on."),
-    "optional": (_FLAG, "Run only with --full, or when --only names it."),
-    "stop-on-failure": (_FLAG, "Run no later step unless this one is green."),
+    "optional": (kinds.FLAG, "Run only with --full, or when --only names it."),
+    "stop-on-failure": (kinds.FLAG, "Run no later step unless this one is green."),
     "artifacts": (
         Kind(_array, {"type": "array", "items": {"anyOf": [_STRING, _ARTIFACT]}}),
         "Files that the step must write. They are kept with the run.",
@@ -121,6 +121,7 @@ def _read_step(table: Table) -> PlanStep:
         name=str(own["name"]),
         runner=RUNNERS[command],
         args=args,
+        short_options=short_options(own[command] or []) if command == "run" else (),
         options=options,
         if_env=own.get("if-env"),
         unless_env=own.get("unless-env"),

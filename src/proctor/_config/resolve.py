@@ -30,14 +30,18 @@ def merge(layers: Iterable[Layer]) -> Settings:
     named: dict[str, dict[str, str]] = {field: {} for field in _SUBJECTS}
     for layer in layers:
         for field, value in layer.items():
-            if field not in _SUBJECTS:
+            if field == "locks":
+                merged[field] = merged.get(field, {}) | value
+            elif field == "overrides":
+                merged[field] = merged.get(field, ()) + value
+            elif field not in _SUBJECTS:
                 merged[field] = value
-                continue
-            for item in value:
-                if item is RESET:
-                    named[field].clear()
-                else:
-                    named[field][_SUBJECTS[field](item)] = value[item] if field == "env" else item
+            else:
+                for item in value:
+                    if item is RESET:
+                        named[field].clear()
+                    else:
+                        named[field][_SUBJECTS[field](item)] = value[item] if field == "env" else item
     merged |= {field: tuple(items.values()) for field, items in named.items()}
     merged["env"] = named["env"]
     return Settings(**merged)

@@ -3,7 +3,7 @@
 import msgspec
 
 from proctor._config.file import FORMAT_VERSION
-from proctor._config.options import OPTIONS, Option
+from proctor._config.options import BY_KEY, Option
 from proctor._config.plans import RUNNERS, STEP_KEYS
 from proctor._model.kinds import JsonSchema
 from proctor._model.summary import SCHEMA, VERDICTS, Summary
@@ -33,7 +33,7 @@ def summary_schema() -> JsonSchema:
 
 def settings_schema() -> JsonSchema:
     """Of proctor.toml, and of the table [tool.proctor]."""
-    options = {key: _option_schema(option) for option in OPTIONS for key in (option.key, *option.aliases)}
+    options = {key: _option_schema(option) for key, option in BY_KEY.items()}
     shared = {key: {"$ref": f"#/$defs/{key}"} for key in options}
 
     def table(**more: JsonSchema) -> JsonSchema:

@@ -105,6 +105,11 @@ def regex(value: object) -> str:
         raise BadValue(f"{show(value)} is not a regular expression: {error}") from None
 
 
+def leak_pattern(value: object) -> str:
+    """An empty pattern, most likely from an unset variable, would allow every leak."""
+    return regex(filled_text(value))
+
+
 def variable(value: object) -> str:
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_.-]*", text(value)):
         raise BadValue(f"{show(value)} is not the name of an environment variable")

@@ -28,7 +28,7 @@ def check_gates(step: Step, tests: Sequence[TestResult], incidents: Sequence[Inc
     gated = {each.subject for each in incidents if each.kind == "gate"}
     if any(status not in (0, 5, 10) for status in statuses) or gated & {None, step.name}:
         return check_thresholds(step, tests, by_default=False)
-    unrun = [test.id for test in tests if test.verdict == "not_run"]
+    unrun = [test.id for test in tests if test.verdict == "not_run" and not test.quarantined]
     found = check_thresholds(step, tests, by_default=not unrun)
     if unexplained := [name for name in unrun if name not in gated]:
         detail = f"{len(unexplained):,} of {plural(len(tests), 'selected test')} never ran"
@@ -45,6 +45,8 @@ def check_thresholds(step: Step, tests: Sequence[TestResult], by_default: bool =
     elsewhere = max(0, step.shard.selected - len(tests)) if step.shard else 0
     if elsewhere and not tests:
         return []
+    quarantined = sum(1 for test in tests if test.quarantined)
+    tests = [test for test in tests if not test.quarantined] if quarantined else tests
     skips = [_Skip(each.id, each.id, each.message) for each in step.modules if each.verdict == "skipped"]
     skips += (_Skip(test.id, test.module, _reason(test)) for test in tests if test.verdict == "skipped")
     ran = sum(test.verdict in RAN for test in tests)
@@ -56,10 +58,12 @@ def check_thresholds(step: Step, tests: Sequence[TestResult], by_default: bool =
         found.append(_gate(step, detail, _by_reason(skips)))
     elif settings.min_ran and by_default and not ran and (skips or step.runner_status != verdicts.NOTHING_COLLECTED):
         detail = f"no test ran: all were skipped ({len(skips):,})" if skips else "no test ran"
+        if quarantined:
+            detail = f"no test ran but those in quarantine ({quarantined:,}), which are no evidence"
         found.append(_gate(step, detail, _by_reason(skips)))
 
     if settings.min_ran_per_module:
-        found += _thin_modules(step, [] if elsewhere else tests, skips)
+        found += _modules_below_minimum(step, [] if elsewhere else tests, skips)
 
     if settings.max_skipped is not None and len(skips) > settings.max_skipped:
         detail = f"{plural(len(skips), 'skip')}, but --max-skipped is {settings.max_skipped}"
@@ -85,7 +89,7 @@ def left_to_merge(step: Step) -> list[str]:
     return [option for option, is_set in given.items() if is_set]
 
 
-def _thin_modules(step: Step, tests: Sequence[TestResult], skips: list[_Skip]) -> Iterator[Incident]:
+def _modules_below_minimum(step: Step, tests: Sequence[TestResult], skips: list[_Skip]) -> Iterator[Incident]:
     wanted = step.settings.min_ran_per_module
     ran = Counter({module.id: 0 for module in step.modules if module.verdict == "skipped"})
     for test in tests:

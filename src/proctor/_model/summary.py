@@ -33,7 +33,7 @@ class Record(Struct, kw_only=True, omit_defaults=True, gc=False):
 
 
 class Activity(Record, kw_only=True):
-    """Something timed within an attempt: a span, a child process, a service's life."""
+    """Something timed within an attempt: a span, a child process, a service."""
 
     kind: Literal["span", "process", "service"]
     name: str
@@ -71,7 +71,7 @@ class Attempt(Record, kw_only=True):
 
 
 class TestResult(Record, kw_only=True):
-    """One selected test in one step and round. The last attempt decides; with none it is `not_run`."""
+    """One selected test in one step and round. With no attempt it is `not_run`."""
 
     __test__ = False
 
@@ -112,7 +112,7 @@ class Incident(Record, kw_only=True):
     subject: str | None = _always(None)
     detail: str = _always("")  # one line
     stall: Stall | None = None
-    report: str = ""  # the whole story as text: tree, stacks, output
+    report: str = ""  # all of it as text: tree, stacks, output
     processes: list[Process] = []
     signal: str | None = None  # of a death by signal, the test's own or its child's
     module: str = ""  # of the test or the file concerned
@@ -122,6 +122,7 @@ class Incident(Record, kw_only=True):
     at: float = 0.0
     until: float | None = None  # a leak's or a burst's end
     fatal: bool = False  # it makes the run red by itself, whatever the tests' verdicts
+    quarantined: bool = False  # it belongs to a quarantined test, and so decides no status
     shard: int | None = None  # in a merged run: the index of the shard that it happened in
 
 
@@ -235,6 +236,7 @@ class Summary(Record, kw_only=True):
 
     schema: str = _always(SCHEMA)
     exit_code: int
+    reason: str = ""  # why the run is not green, in one sentence
     counts: dict[Verdict, int]
     tests: list[TestResult] = field(default_factory=lambda: [])
     incidents: list[Incident] = field(default_factory=lambda: [])

@@ -9,15 +9,24 @@ GREEN, RED, INTERRUPTED, INTERNAL_ERROR, USAGE_ERROR, NOTHING_COLLECTED, NO_EVID
 
 _OTHER = -1
 _PRECEDENCE = (USAGE_ERROR, INTERNAL_ERROR, INTERRUPTED, _OTHER, RED, NO_EVIDENCE, NOTHING_COLLECTED, GREEN)
+_PASSES = ("passed", "xpassed")
 
 
 def verdict_of(attempts: Sequence[Attempt]) -> Verdict:
-    """The last attempt decides, unless it was cut short: a retry that never ended does not wipe out a bad attempt."""
-    return next((attempt.verdict for attempt in reversed(attempts) if attempt.verdict != "not_run"), "not_run")
+    """The last attempt decides, but only a pass makes good a bad one: a retry that skips or is cut short does not."""
+    verdict: Verdict = "not_run"
+    for attempt in attempts:
+        if (
+            attempt.verdict in _PASSES
+            or attempt.verdict in BAD
+            or (attempt.verdict != "not_run" and verdict not in BAD)
+        ):
+            verdict = attempt.verdict
+    return verdict
 
 
 def is_flaky(attempts: Sequence[Attempt]) -> bool:
-    return verdict_of(attempts) not in BAD and any(attempt.verdict in BAD for attempt in attempts)
+    return verdict_of(attempts) in _PASSES and any(attempt.verdict in BAD for attempt in attempts)
 
 
 def count(tests: Iterable[TestResult]) -> dict[Verdict, int]:
@@ -31,6 +40,8 @@ def worst(statuses: Iterable[int]) -> int:
 
 
 def incident_status(incident: Incident) -> int:
+    if incident.quarantined:
+        return GREEN
     if incident.kind == "gate":
         return NO_EVIDENCE
     if incident.kind == "interrupted":
@@ -45,6 +56,7 @@ def step_status(step: Step, tests: Sequence[TestResult], incidents: Iterable[Inc
         return worst([*statuses, GREEN if step.state == "skipped" else NO_EVIDENCE])
     if step.runner == "exec" and step.runner_status and INTERRUPTED not in statuses:
         return step.runner_status  # a command's statuses have no order of their own
+    tests = [test for test in tests if not test.quarantined]
     if any(test.verdict in BAD or (test.flaky and step.settings.fail_flaky) for test in tests):
         statuses.append(RED)
     if any(module.verdict == "failed" for module in step.modules):
@@ -54,7 +66,12 @@ def step_status(step: Step, tests: Sequence[TestResult], incidents: Iterable[Inc
     return worst([*statuses, step.runner_status])
 
 
+def pytest_status(step: Step) -> int:
+    """A step's status, to be read with pytest's meanings. A command's own 2, 5 or 10 has none of them, and is red."""
+    return RED if step.runner == "exec" and step.runner_status else step.exit_code
+
+
 def plan_status(statuses: Iterable[int]) -> int:
-    """A plan knows three ends. A step that collected nothing is no evidence, and any other bad end is red."""
+    """A plan exits 0, 1 or 10. A step that collected nothing is no evidence, and any other bad status is red."""
     simple = {GREEN: GREEN, NOTHING_COLLECTED: NO_EVIDENCE, NO_EVIDENCE: NO_EVIDENCE}
     return worst(simple.get(status, RED) for status in statuses)

@@ -17,7 +17,7 @@ from proctor._model.summary import Incident, Summary
 from proctor._model.text import clean
 from proctor._plan.agenda import Agenda
 from proctor._plan.driver import Driver
-from proctor._plan.preflight import check_agenda
+from proctor._plan.preflight import check_agenda, check_descriptors
 from proctor._plan.reports import ReportFile, clear_reports, reports_of, unwritten_junit, write_files
 from proctor._report.terminal.console import Terminal
 
@@ -28,6 +28,7 @@ def conduct(agenda: Agenda) -> int:
     """Return the exit status. Raises UsageError if the run cannot start."""
     terminal = Terminal(sys.stdout if _shares_stdout(agenda) else sys.stderr)
     files = reports_of(agenda)
+    check_descriptors()
     with Engine() as engine, _inputs_set_aside(agenda, files) as agenda:
         check_agenda(agenda)
         clear_reports(files)
@@ -59,7 +60,7 @@ def _leave_reports(summary: Summary, files: list[ReportFile]) -> Summary:
         return summary
     errors = [Incident(kind="error", phase="run", detail=clean(each), fatal=True) for each in problems]
     status = summary.exit_code if summary.exit_code > 128 else verdicts.INTERNAL_ERROR
-    summary = replace(summary, exit_code=status, incidents=[*summary.incidents, *errors])
+    summary = replace(summary, exit_code=status, reason=errors[0].detail, incidents=[*summary.incidents, *errors])
     write_files(summary, files)
     return summary
 

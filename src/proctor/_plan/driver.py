@@ -119,9 +119,7 @@ class Driver:
             if job.name:  # the closing report may be hours away
                 self._terminal.print(f"proctor: step {job.name} cannot start: {error}", "red")
             return verdicts.USAGE_ERROR
-        status = self._run.ledger.latest_step().exit_code
-        # A command's own 2, 4 or 5 has none of pytest's meanings.
-        return verdicts.RED if job.runner == "exec" and status != verdicts.GREEN else status
+        return verdicts.pytest_status(self._run.ledger.latest_step())
 
     def _watching_artifacts(self, task: Task) -> contextlib.AbstractContextManager[None]:
         if not task.artifacts:

@@ -43,7 +43,7 @@ def plan_agenda(file: SettingsFile, plan: Plan, given: Layer, *, full: bool, onl
         own_rounds = any(key in step.options and key not in given for key in ("repeat", "until_fail"))
         tasks.append(
             Task(
-                Job(step.runner, step.args, settings, name=step.name),
+                Job(step.runner, step.args, settings, name=step.name, short_options=step.short_options),
                 skip_reason=_not_chosen(step, full, chosen) or _switched_off(step, settings),
                 stop_on_failure=step.stop_on_failure,
                 rounds=Rounds.of(settings) if own_rounds or Rounds.of(settings) != Rounds.of(whole) else None,

@@ -1,5 +1,7 @@
 """Finds, before anything runs, the mistakes that only this machine can show."""
 
+import contextlib
+import errno
 import os
 import shutil
 from pathlib import Path
@@ -10,6 +12,8 @@ from proctor._plan.agenda import Agenda, Task
 from proctor._plan.wipe import check_wipe
 from proctor._process.machine import choose_cpus
 from proctor._store.runs import load_run
+
+_LEAST_DESCRIPTORS = 32
 
 
 def check_agenda(agenda: Agenda) -> None:
@@ -46,6 +50,18 @@ def _check_task(task: Task, commands_before: bool) -> None:
             raise UsageError(f"--shard-by: {error}") from None
     if not commands_before:  # an earlier step may be what makes the virtual environment
         check_python(settings)
+
+
+def check_descriptors() -> None:
+    """Running out of them later would strike in the middle of starting a process."""
+    with contextlib.ExitStack() as stack:
+        for count in range(_LEAST_DESCRIPTORS):
+            try:
+                stack.callback(os.close, os.open(os.devnull, os.O_RDONLY))
+            except OSError as error:
+                if error.errno in (errno.EMFILE, errno.ENFILE):
+                    needed = f"a run needs {_LEAST_DESCRIPTORS} free file descriptors, and there are {count}"
+                    raise UsageError(f"{needed}; raise the limit with `ulimit -n`") from None
 
 
 def check_python(settings: Settings) -> None:

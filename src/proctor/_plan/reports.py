@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sys
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,12 +11,13 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from proctor import __version__
-from proctor._model import verdicts
+from proctor._model import reasons, verdicts
 from proctor._model.errors import UsageError
 from proctor._model.summary import Incident, Summary
 from proctor._model.text import clean
 from proctor._plan.agenda import Agenda
 from proctor._store.files import remove_stale
+from proctor._store.masking import Masker
 
 
 @dataclass(frozen=True)
@@ -93,14 +95,15 @@ def _one_step(summary: Summary, name: str) -> Summary:
     if not steps:
         return summary  # the run ended before it, and this tells why
     tests = [test for test in summary.tests if test.step == name]
-    return replace(
+    part = replace(
         summary,
-        exit_code=verdicts.plan_status(step.exit_code for step in steps),
+        exit_code=verdicts.plan_status(map(verdicts.pytest_status, steps)),
         counts=verdicts.count(tests),
         tests=tests,
         steps=steps,
         incidents=[incident for incident in summary.incidents if incident.step == name],
     )
+    return replace(part, reason=reasons.reason(part))
 
 
 def write_refusal(command: str, status: int, reason: str, files: list[ReportFile]) -> None:
@@ -108,10 +111,12 @@ def write_refusal(command: str, status: int, reason: str, files: list[ReportFile
     for file in files:
         with contextlib.suppress(OSError, RuntimeError):
             remove_stale(file.path)
+    detail = Masker(os.environ, sys.argv)(reason)
     summary = Summary(
         exit_code=status,
+        reason=detail,
         counts=verdicts.count([]),
-        incidents=[Incident(kind="error", phase="startup", detail=clean(reason), fatal=True)],
+        incidents=[Incident(kind="error", phase="startup", detail=detail, fatal=True)],
         version=__version__,
         command=command,
         started=time.time(),

@@ -1,10 +1,41 @@
-"""Writing files so that no reader finds one torn."""
+"""Reading files within a limit, and writing them so that no reader finds one torn."""
 
 import contextlib
+import json
 import os
 import stat
 from collections.abc import Iterable
 from pathlib import Path
+
+from proctor._model.errors import UsageError
+from proctor._model.units import show_size
+
+_CHUNK = 2**20
+
+
+def read_limited(path: Path, limit: int) -> bytes:
+    """Raises UsageError for a file that cannot be read, or that has more than `limit` bytes."""
+    chunks: list[bytes] = []
+    try:
+        with path.open("rb") as file:
+            size = os.fstat(file.fileno()).st_size  # 0 for a pipe
+            while size <= limit and (chunk := file.read(_CHUNK)):
+                chunks.append(chunk)
+                size = max(size, (len(chunks) - 1) * _CHUNK + len(chunk))
+        if size > limit:
+            raise UsageError(f"{path}: too large; the limit is {show_size(limit)}")
+        return b"".join(chunks)
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}") from None
+
+
+def decode(data: bytes, name: str) -> str:
+    """UTF-8, -16 or -32, with a byte order mark or without. `name` is for the error."""
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise UsageError(f"{name}: line {line} is not {error.encoding.upper()}; save the file as UTF-8") from None
 
 
 def _is_special(path: Path) -> bool:

@@ -38,12 +38,14 @@ class Journal:
         if keep:
             try:
                 self._open(store.state_directory(create=True) / "runs" / start.id, first)
-                _prune()
+                _prune(store.recorded_runs())
                 return
             except OSError as error:
                 self.trouble = f"{store.state_directory()} cannot be written ({error.strerror})"
         try:
-            self._open(Path(tempfile.mkdtemp(prefix=f"proctor-{start.id}-")), first)
+            prefix = store.fallback_prefix() if keep else "proctor-"
+            self._open(Path(tempfile.mkdtemp(prefix=f"{prefix}{start.id}.")), first)
+            _prune(store.fallback_runs() if keep else [])
             self.trouble = self.trouble and f"{self.trouble}; this run is recorded in {self.directory}"
         except OSError as error:
             self.trouble = f"this run is not recorded: no directory can be written ({error.strerror})"
@@ -51,7 +53,7 @@ class Journal:
     def _open(self, directory: Path, first: bytes) -> None:
         file = None
         try:
-            directory.mkdir(parents=True, exist_ok=True)
+            directory.mkdir(store.PRIVATE, parents=True, exist_ok=True)
             file = _open_locked(directory / store.JOURNAL_FILE)
             os.write(file, first)
         except OSError:
@@ -114,8 +116,8 @@ def _open_locked(path: Path) -> int:
     return file
 
 
-def _prune() -> None:
-    for directory in store.recorded_runs()[:-KEPT_RUNS]:
+def _prune(runs: list[Path]) -> None:
+    for directory in runs[:-KEPT_RUNS]:
         with contextlib.suppress(OSError), (directory / store.JOURNAL_FILE).open("rb") as journal:
             fcntl.flock(journal, fcntl.LOCK_SH | fcntl.LOCK_NB)
             shutil.rmtree(directory)

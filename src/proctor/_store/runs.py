@@ -1,8 +1,9 @@
 """Where runs are kept, and reading them back."""
 
 import contextlib
-import json
 import os
+import tempfile
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,14 @@ from proctor._model import events
 from proctor._model.errors import UsageError, nearest
 from proctor._model.ledger import Ledger
 from proctor._model.summary import SCHEMA, Summary
+from proctor._store.files import decode, read_limited
 
 JOURNAL_FILE = "journal.jsonl"
 SUMMARY_FILE = "summary.json"
+LARGEST_SUMMARY = 2**30  # bytes; about three million tests
+PRIVATE = 0o700  # raw logs may hold secrets
+
+_LONGEST_EVENT = 2**27  # bytes; a step's whole selection is one event
 
 _PROJECT_FILES = (
     "proctor.toml",
@@ -40,40 +46,75 @@ def project_root() -> Path:
 def state_directory(create: bool = False) -> Path:
     """The project's `.proctor`. Raises OSError if it is to be made and cannot be."""
     folder = project_root() / ".proctor"
-    if create and not (folder / ".gitignore").exists():
-        folder.mkdir(exist_ok=True)
-        (folder / ".gitignore").write_text("*\n")
+    if create:
+        folder.mkdir(PRIVATE, exist_ok=True)
+        if folder.stat().st_mode & 0o777 != PRIVATE:  # an older release made it
+            with contextlib.suppress(OSError):  # not every file system has permissions
+                folder.chmod(PRIVATE)
+        ignore = folder / ".gitignore"
+        if not ignore.exists() or not ignore.stat().st_size:  # a full disk leaves it empty
+            ignore.write_text("*\n", encoding="utf-8")
     return folder
 
 
+def fallback_prefix() -> str:
+    """How a run's directory is named in the temporary folder, where the project's own cannot be written."""
+    return f"proctor-{zlib.crc32(os.fsencode(project_root())):08x}-"
+
+
 def recorded_runs() -> list[Path]:
-    """The project's run directories, oldest first."""
+    """The run directories in the project's `.proctor`, oldest first."""
     try:
         return sorted(path.parent for path in state_directory().glob(f"runs/*/{JOURNAL_FILE}"))
     except OSError:
         return []
 
 
+def fallback_runs() -> list[Path]:
+    """This user's runs of this project in the temporary folder, oldest first."""
+    with contextlib.suppress(OSError):
+        found = sorted(Path(tempfile.gettempdir()).glob(f"{fallback_prefix()}*"))
+        return [path for path in found if _is_mine(path) and (path / JOURNAL_FILE).exists()]
+    return []
+
+
+def _is_mine(path: Path) -> bool:
+    with tempfile.TemporaryFile() as own:  # its owner is this user, also where there is no `os.getuid`
+        return path.lstat().st_uid == os.fstat(own.fileno()).st_uid
+
+
+def _all_runs() -> dict[str, Path]:
+    """By id."""
+    runs = {path.name: path for path in recorded_runs()}
+    return runs | {path.name.removeprefix(fallback_prefix()).rpartition(".")[0]: path for path in fallback_runs()}
+
+
+def _latest_run() -> Path:
+    if not (runs := _all_runs()):
+        raise UsageError(f"no run of yours is recorded in {state_directory()}")
+    latest = runs[max(runs)]
+    if not os.access(latest.parent, os.W_OK) and not _is_mine(latest):  # this user's later runs cannot be there
+        raise UsageError(f"the runs in {latest.parent} are another user's; to see one, name it, such as {latest.name}")
+    return latest
+
+
 def load_run(run: str | None) -> Summary:
     """The summary of RUN: an id, a run's directory or a summary file. None is the latest run."""
     if run is None:
-        if not (runs := recorded_runs()):
-            raise UsageError(f"no run is recorded in {state_directory()}")
-        return _load_directory(runs[-1])
-    for path in (Path(run), state_directory() / "runs" / run):
-        if os.path.isdir(path):
-            return _load_directory(path)
-        if os.path.exists(path):
-            return load_summary(path)
-    hint = "".join(f"; the nearest id is {name}" for name in nearest(run, (path.name for path in recorded_runs())))
+        return _load_directory(_latest_run())
+    if os.path.exists(run):
+        return _load_directory(Path(run)) if os.path.isdir(run) else load_summary(Path(run))
+    if run in (runs := _all_runs()):
+        return _load_directory(runs[run])
+    hint = "".join(f"; the nearest id is {name}" for name in nearest(run, runs))
     raise UsageError(f"{run}: no such file, directory or run{hint}")
 
 
 def load_summary(path: Path) -> Summary:
     try:
-        return parse_summary(path.read_bytes(), str(path))
-    except OSError as error:
-        raise UsageError(f"{path}: {error.strerror}") from None
+        return parse_summary(read_limited(path, LARGEST_SUMMARY), str(path))
+    except MemoryError:
+        raise UsageError(f"{path}: too large for the memory that is left") from None
 
 
 class _Heading(msgspec.Struct):
@@ -82,20 +123,19 @@ class _Heading(msgspec.Struct):
 
 def parse_summary(data: bytes, name: str) -> Summary:
     """Decode a summary that may have been saved again with a BOM or as UTF-16. `name` is for the error."""
+    text = decode(data, name)
     try:
-        if (encoding := json.detect_encoding(data)) != "utf-8":
-            data = data.decode(encoding).encode()
-        schema = msgspec.json.decode(data, type=_Heading).schema
+        schema = msgspec.json.decode(text, type=_Heading).schema
     except msgspec.ValidationError:
         schema = None
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+    except (msgspec.DecodeError, RecursionError) as error:
         raise UsageError(f"{name}: torn, or no JSON at all ({error})") from None
     if not str(schema).startswith("proctor.run/"):
         raise UsageError(f"{name}: not a proctor summary")
     if schema != SCHEMA:
         raise UsageError(f"{name}: its schema is {schema}, and this release reads {SCHEMA}; upgrade proctor")
     try:
-        return msgspec.json.decode(data, type=Summary)
+        return msgspec.json.decode(text, type=Summary)
     except (msgspec.DecodeError, UnicodeError) as error:
         raise UsageError(f"{name}: a damaged summary ({error})") from None
 
@@ -107,17 +147,19 @@ def _load_directory(folder: Path) -> Summary:
     journal = folder / JOURNAL_FILE
     try:
         with journal.open("rb") as file:
-            lines = iter(file)
+            lines = iter(lambda: file.readline(_LONGEST_EVENT), b"")
             ledger = _open_ledger(journal, next(lines, b""))
-            decode = msgspec.json.Decoder(events.Event).decode
+            decoder = msgspec.json.Decoder(events.Event)
             for line in lines:
                 try:
-                    ledger.apply(decode(line))
+                    ledger.apply(decoder.decode(line))
                 except (msgspec.DecodeError, UnicodeError, IndexError):
                     break  # without its last event the run counts as cut off
+        return ledger.summary()
     except OSError as error:
         raise UsageError(f"{journal}: {error.strerror}") from None
-    return ledger.summary()
+    except IndexError:
+        raise UsageError(f"{journal}: damaged; it names a test that it never listed") from None
 
 
 def _open_ledger(journal: Path, line: bytes) -> Ledger:
