@@ -25,14 +25,14 @@ class Ledger:
         self._samples: list[Sample] = []
         self._first_tests: list[int] = []  # for each step, where its tests begin
         self._leaks: dict[int, int] = {}  # by pid, the index of its incident
-        self._running: dict[str, events.Began] = {}  # by worker
+        self._running: dict[int, events.Began] = {}  # by test
         self._quarantined: set[str] = set()  # the ids, in the latest step
         self._end: events.RunEnded | None = None
 
     def apply(self, event: events.Event) -> None:
         match event:
             case events.Began():
-                self._running[event.worker] = event
+                self._running[event.test] = event
             case events.Attempted(index, attempt):
                 test = self._test(index)
                 test.attempts.append(attempt)
@@ -41,8 +41,7 @@ class Ledger:
                     test.verdict = attempt.verdict
                 else:
                     test.verdict, test.flaky = verdicts.verdict_of(test.attempts), verdicts.is_flaky(test.attempts)
-                if (began := self._running.get(attempt.worker)) and began.test == index:
-                    del self._running[attempt.worker]
+                self._running.pop(index, None)
             case events.Selected():
                 step = self.steps[-1]
                 self.tests += (

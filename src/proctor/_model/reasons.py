@@ -72,7 +72,7 @@ def _step_causes(step: Step) -> Iterator[tuple[int, str]]:
 def _about(incident: Incident) -> str:
     subject = incident.subject or (incident.step and f"step {incident.step}")
     detail = first_line(incident.detail) or incident.kind
-    return f"{subject}: {detail}" if subject and subject not in detail else detail
+    return f"{subject}: {detail}" if subject and subject not in detail.split() else detail
 
 
 def _about_tests(bad: Sequence[TestResult]) -> str:
