@@ -67,7 +67,7 @@ def test_a_plain_run_loads_no_heavy_library(project):
 import sys
 from proctor._cli.main import dispatch
 status = dispatch(["exec", "true"])
-print(status, {"click", "rich", "jsonschema", "jinja2", "httpx", "pynvml", "pytest", "tomllib"} & set(sys.modules))
+print(status, {"click", "rich", "jsonschema_rs", "watchdog", "jinja2", "httpx", "pynvml", "pytest", "tomllib"} & set(sys.modules))
 """
     assert project.command("python", "-c", code, stderr=subprocess.DEVNULL).output == "0 set()\n"
 

@@ -2,7 +2,7 @@ import json
 import sys
 
 import pytest
-from jsonschema import Draft202012Validator
+from jsonschema_rs import Draft202012Validator
 from support import REPOSITORY
 
 if sys.version_info >= (3, 11):
@@ -12,15 +12,13 @@ else:
 
 
 def published(name):
-    schema = json.loads((REPOSITORY / f"schemas/{name}.schema.json").read_text())
-    Draft202012Validator.check_schema(schema)
-    return Draft202012Validator(schema)
+    return json.loads((REPOSITORY / f"schemas/{name}.schema.json").read_text(encoding="utf-8"))
 
 
 @pytest.mark.parametrize("name", ["summary", "settings"])
 def test_the_published_schema_is_current(project, name):
     printed = json.loads(project.proctor("schema", name).expect(0).output)
-    assert printed == published(name).schema, f"run: proctor schema {name} > schemas/{name}.schema.json"
+    assert printed == published(name), f"run: proctor schema {name} > schemas/{name}.schema.json"
 
 
 def test_a_real_summary_validates_and_a_damaged_one_does_not(project):
@@ -43,7 +41,7 @@ def test_a_real_summary_validates_and_a_damaged_one_does_not(project):
         artifacts = ["made"]
     """
     project.write({"test_a.py": tests, "proctor.toml": plan})
-    summary, validator = project.run(command="plan").expect(1).summary, published("summary")
+    summary, validator = project.run(command="plan").expect(1).summary, Draft202012Validator(published("summary"))
     validator.validate(summary)
     assert not validator.is_valid(summary | {"schema": "proctor.run/2"})
     assert not validator.is_valid(summary | {"tests": [summary["tests"][0] | {"verdict": "fine"}]})
@@ -53,13 +51,15 @@ def test_the_examples_settings_validate():
     files = list(REPOSITORY.glob("examples/*/proctor.toml"))
     assert files
     for file in files:
-        published("settings").validate(tomllib.loads(file.read_text()))
+        Draft202012Validator(published("settings")).validate(tomllib.loads(file.read_text()))
 
 
 @pytest.mark.parametrize(
     "text",
     [
         "timout = 1",
+        "[[override]]\ntimeout = 1",
+        "locks = { database = 0 }",
         'timeout = "soon"',
         '[profile.ci]\nleaks = "kil"',
         '[[plan.ci.step]]\nname = "one"',
@@ -67,4 +67,4 @@ def test_the_examples_settings_validate():
     ],
 )
 def test_mistaken_settings_do_not_validate(text):
-    assert not published("settings").is_valid(tomllib.loads(text))
+    assert not Draft202012Validator(published("settings")).is_valid(tomllib.loads(text))

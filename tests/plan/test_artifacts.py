@@ -67,6 +67,7 @@ def test_a_bad_schema_is_refused_before_any_step(project, schema, words):
 @pytest.mark.parametrize(
     "schema",
     [
+        {"$schema": "urn:example:dialect", "type": "array"},
         {"$id": "urn:example:bench", "$defs": {"list": {"type": "array"}}, "$ref": "#/$defs/list"},
         {"$schema": "http://json-schema.org/draft-04/schema#", "type": "array", "items": [{"$ref": "#"}]},
     ],

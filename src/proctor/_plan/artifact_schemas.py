@@ -1,47 +1,46 @@
-"""Holds an artifact against its JSON Schema. A `$ref` may lead to another file, and never to the network."""
+"""Checks an artifact against its JSON Schema. A `$ref` may lead to another file, and never to the network."""
 
 import json
 from pathlib import Path
 from typing import Any, NoReturn
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
-from jsonschema import Draft202012Validator, SchemaError
-from jsonschema.exceptions import best_match
-from jsonschema.protocols import Validator
-from jsonschema.validators import validator_for
-from jsonschema_specifications import REGISTRY as META_SCHEMAS  # type: ignore[import-untyped]
-from referencing import Registry, Resource
-from referencing.exceptions import Unresolvable
-from referencing.jsonschema import DRAFT202012
+import jsonschema_rs
 
 from proctor._model.errors import UsageError
 from proctor._model.text import shorten
+from proctor._store.files import read_limited
 
 _LONGEST_MESSAGE = 300
+_LARGEST_SCHEMA = 2**24
+_LARGEST_DOCUMENT = 2**28
 
 
-def load_validator(path: Path) -> Validator:
-    """Raises UsageError for a schema that is missing or unsound, or that refers to one that is."""
-    _, dialect = _load_schema(path)
-    registry: Registry[Any] = Registry(retrieve=_retrieve)  # type: ignore[call-arg]
-    uri = path.resolve().as_uri()
+def load_validator(path: Path) -> "jsonschema_rs.Validator":
+    """Raises UsageError for a schema that is missing or invalid, or that refers to one that is."""
     try:
-        _follow_references(META_SCHEMAS.combine(registry).resolver().lookup(uri), set())
-    except Unresolvable as error:
-        reason = "it leads nowhere, or to the network, from which nothing is fetched"
-        raise UsageError(f"{path}: the $ref {error.ref} cannot be followed: {reason}") from None
-    return dialect({"$ref": uri}, registry=registry)
+        return jsonschema_rs.validator_for(
+            _load_schema(path), retriever=_retrieve, base_uri=path.resolve().as_uri(), validate_formats=False
+        )
+    except (ValueError, jsonschema_rs.ReferencingError) as error:
+        raise UsageError(f"{path}: not a JSON Schema that can be used: {_message(error)}") from None
 
 
-def fault_in(data: bytes, validator: Validator) -> str | None:
-    """What is wrong with a document, as the end of a sentence about it."""
+def fault_in(path: Path, validator: "jsonschema_rs.Validator") -> str | None:
+    """What is wrong with a document, as the end of a sentence about it. Raises UsageError if it cannot be read."""
     try:
-        error = best_match(validator.iter_errors(_parse(data)))
-    except ValueError as problem:
-        return f"is not JSON: {problem}"
-    except (RecursionError, Unresolvable) as problem:
-        return f"could not be held against its schema: {shorten(str(problem), _LONGEST_MESSAGE)}"
-    return error and f"is against its schema at {error.json_path}: {shorten(error.message, _LONGEST_MESSAGE)}"
+        validator.validate(_parse(read_limited(path, _LARGEST_DOCUMENT)))
+    except jsonschema_rs.ValidationError as error:
+        place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in error.instance_path)
+        return f"is against its schema at ${place}: {_message(error)}"
+    except (ValueError, RecursionError) as error:
+        return f"is not JSON: {error}"
+    return None
+
+
+def _message(error: Exception) -> str:
+    return shorten(" ".join(getattr(error, "message", str(error)).split()), _LONGEST_MESSAGE)
 
 
 def _parse(data: bytes) -> Any:
@@ -51,40 +50,21 @@ def _parse(data: bytes) -> Any:
     return json.loads(data, parse_constant=refuse)
 
 
-def _load_schema(path: Path) -> tuple[Any, type[Validator]]:
+def _load_schema(path: Path) -> Any:
     try:
-        schema = _parse(path.read_bytes())
-        known = isinstance(schema, dict) and isinstance(schema.get("$schema"), str)
-        dialect = validator_for(schema, default=Draft202012Validator) if known else Draft202012Validator
-        dialect.check_schema(schema)
-    except OSError as error:
-        raise UsageError(f"{path}: {error.strerror}") from None
+        schema = _parse(read_limited(path, _LARGEST_SCHEMA))
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{path}: not JSON: {error}") from None
-    except SchemaError as error:
-        problem = shorten(error.message, _LONGEST_MESSAGE)
-        raise UsageError(f"{path}: not a JSON Schema, at {error.json_path}: {problem}") from None
-    return schema, dialect
+    if not isinstance(schema, dict | bool):
+        raise UsageError(f"{path}: not a JSON Schema, which is an object")
+    if isinstance(schema, dict) and "://json-schema.org/draft" not in str(schema.get("$schema")):
+        schema.pop("$schema", None)  # a dialect that would have to be fetched is read as the newest
+    return schema
 
 
-def _retrieve(uri: str) -> Resource[Any]:
+def _retrieve(uri: str) -> Any:
+    """It replaces the library's own way to follow a `$ref`, which uses the network."""
     parts = urlsplit(uri)
     if parts.scheme != "file" or parts.netloc:
-        raise LookupError(uri)
-    schema, _ = _load_schema(Path(unquote(parts.path, errors="surrogateescape")))
-    return Resource.from_contents(schema, default_specification=DRAFT202012)
-
-
-def _follow_references(resolved: Any, seen: set[int]) -> None:
-    """A validator finds a broken `$ref` only when a document leads there, which may be hours into the plan."""
-
-    def visit(resource: Resource[Any], resolver: Any) -> None:
-        if id(resource.contents) in seen:
-            return
-        seen.add(id(resource.contents))
-        if isinstance(resource.contents, dict) and isinstance(reference := resource.contents.get("$ref"), str):
-            _follow_references(resolver.lookup(reference), seen)
-        for inner in resource.subresources():
-            visit(inner, resolver.in_subresource(inner))
-
-    visit(Resource.from_contents(resolved.contents, default_specification=DRAFT202012), resolved.resolver)
+        raise LookupError("nothing is fetched from the network")
+    return _load_schema(Path(url2pathname(parts.path)))

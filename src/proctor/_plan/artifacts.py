@@ -94,6 +94,6 @@ def _against_schema(artifact: WantedArtifact) -> str | None:
     from proctor._plan.artifact_schemas import fault_in, load_validator
 
     try:
-        return fault_in(artifact.path.read_bytes(), load_validator(artifact.schema))
+        return fault_in(artifact.path, load_validator(artifact.schema))
     except UsageError as error:
         return f"could not be held against its schema: {error}"
