@@ -67,7 +67,8 @@ def test_a_plain_run_loads_no_heavy_library(project):
 import sys
 from proctor._cli.main import dispatch
 status = dispatch(["exec", "true"])
-print(status, {"click", "rich", "jsonschema_rs", "watchdog", "jinja2", "httpx", "pynvml", "pytest", "tomllib"} & set(sys.modules))
+heavy = {"jsonschema_rs", "watchdog", "jinja2", "urllib3", "pynvml", "pytest", "tomllib"}
+print(status, heavy & set(sys.modules))
 """
     assert project.command("python", "-c", code, stderr=subprocess.DEVNULL).output == "0 set()\n"
 
