@@ -6,6 +6,8 @@ from msgspec.structs import replace
 
 from proctor._config.file import SettingsFile, load_settings_file
 from proctor._config.options import OPTIONS, RESET, Layer
+from proctor._model.errors import UsageError
+from proctor._model.experiment import IN_PROCESS
 from proctor._model.settings import Settings
 
 _SUBJECTS = {option.field: option.subject for option in OPTIONS if option.subject}
@@ -20,6 +22,8 @@ def resolve(*layers: Layer, file: SettingsFile | None = None) -> Settings:
 
 def for_a_command(settings: Settings, own: Layer) -> Settings:
     """A command is one test, so it does not inherit the counts of tests that are asked of the suites."""
+    if unusable := [field for field in IN_PROCESS if field in own]:
+        raise UsageError(f"--{unusable[0].replace('_', '-')} acts inside pytest or unittest, and not on a command")
     lowered = {field: min(getattr(settings, field), 1) for field in ("min_ran", "min_ran_per_module")}
     return replace(settings, **{field: count for field, count in lowered.items() if field not in own})
 

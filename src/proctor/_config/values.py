@@ -8,6 +8,7 @@ from typing import Any
 
 from proctor._model.errors import BadValue, show
 from proctor._model.kinds import Kind, choice, filled_text, text, whole_number
+from proctor._model.units import parse_size
 
 _HIGHEST_CPU = 65535
 _MOST_PROCESSES = 4096  # more is a slip of the finger, which would bring the machine down
@@ -42,6 +43,35 @@ def processes(value: object) -> int:
     if (number := whole_number(value)) is None or number > _MOST_PROCESSES:
         raise BadValue(f"{show(value)} is not a number of processes from 0 to {_MOST_PROCESSES}")
     return number
+
+
+def seed(value: object) -> int:
+    if (number := whole_number(value)) is None or number >= 2**32:
+        raise BadValue(f"{show(value)} is not a seed from 0 to {2**32 - 1}")
+    return number
+
+
+def moment(value: object) -> str:
+    """In ISO format. TOML gives a date or a time without quotes as an object."""
+    import datetime
+
+    try:
+        found = datetime.datetime.fromisoformat(re.sub("Z$", "+00:00", str(value)))
+    except ValueError:
+        found = None
+    if found is None or not 1971 <= found.year <= 2999:
+        raise BadValue(f"{show(value)} is not a date from 1971 to 2999, written like 2028-02-29 or 2027-12-31T23:59")
+    return found.isoformat()
+
+
+def resource_limit(value: object) -> str:
+    """`stack=1M` becomes `stack=1048576`."""
+    from proctor._agent.experiments.limits import NAMES
+
+    name, equals, amount = text(value).partition("=")
+    if not equals or name not in NAMES:
+        raise BadValue(f"{show(value)} is not NAME=N, where NAME is one of {', '.join(NAMES)}")
+    return f"{name}={amount if amount == 'max' else parse_size(amount)}"
 
 
 def workers(value: object) -> object:

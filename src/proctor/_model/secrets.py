@@ -13,13 +13,13 @@ SECRET_OPTION = (
     r"(?:[a-z]{0,20}(?:password|passwd|passphrase|token|secret)|pass|pwd|credentials?|auth|dsn"
     r"|(?:api|access|secret|private|signing|license|encryption|auth|master|account|client|app)[-_]?key))"
 )
-_SECRET_NAME = re.compile(
+SECRET_NAME = re.compile(
     r"TOKEN(?!IZ)|SECRET|PASSW|PASS(PHRASE)?(_|$)|CREDENTIAL|KEY(_|$)|AUTH(?!OR(_|$))|COOKIE|DSN|_PWD|_PAT$"
 )
 
 
 def is_secret_name(name: str) -> bool:
-    return _SECRET_NAME.search(name.upper()) is not None
+    return SECRET_NAME.search(name.upper()) is not None
 
 
 def is_secret(name: str, value: str) -> bool:

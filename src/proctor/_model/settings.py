@@ -76,6 +76,12 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, re
     load: int = 0
     wipe: tuple[str, ...] = ()
     env: dict[str, str] = {}
+    unset_env: tuple[str, ...] = ()
+    ulimit: tuple[str, ...] = ()  # "nofile=256", "stack=max"
+    pin_seed: int | None = None
+    pin_date: str | None = None  # in ISO format
+    switch_interval: int | None = None  # microseconds
+    listing_order: Literal["sorted", "reversed"] | None = None
     repeat: int | None = None
     until_fail: bool = False
     recheck: bool = False

@@ -205,6 +205,7 @@ class Machine(Record, kw_only=True):
     gpus: list[str] = []  # "0: NVIDIA H100"; listed only when an option asks about GPUs
     variables: list[str] = []  # the names in the environment
     values: dict[str, str] = {}  # of a short list that is known to be safe
+    limits: dict[str, int] = {}  # the soft resource limits, named as for --ulimit; -1 is none
 
 
 class Sample(Record, kw_only=True):
