@@ -13,9 +13,9 @@ from pathlib import Path
 from timing import medians, show_ratio
 
 from proctor._history import database
-from proctor._history.results import FAILED, PASSED, Facts, Result
+from proctor._history.results import FAILED, PASSED, Result, RunInfo
 from proctor._history.runs import Context, insert_run
-from proctor._history.sheet import Sheet
+from proctor._history.writer import Writer, save_outcomes
 
 PROCTOR = [sys.executable, "-m", "proctor", "history"]
 ITERPARSE = """
@@ -79,14 +79,16 @@ def fill(folder: Path, tests: int, runs: int) -> Path:
     os.chdir(project(folder))
     chance = random.Random(0)
     with database.opened() as db, database.transaction(db):
-        sheet = Sheet(db, 1)
+        writer = Writer(db, 1)
         results: list[Result] = [(f"tests.test_m{n // 100}::test_{n}_", PASSED, "", 0) for n in range(tests)]
-        sheet(results, {})
-        sheet.finish(Facts("junit"))
+        writer.add(results, {}, "")
+        save_outcomes(db, 1, writer.finish(RunInfo("junit")))
         blocks = db.execute("SELECT block, flags FROM outcomes").fetchall()
         for run in range(1, runs + 1):
             labels = {"event": chance.choice(["push", "schedule"]), "branch": f"branch-{run % 20}"}
-            insert_run(db, run, str(run), "junit", f"{run}.xml", Context(f"{run // 2:040x}", 1, labels), Facts("junit"))
+            insert_run(
+                db, run, str(run), "junit", f"{run}.xml", Context(f"{run // 2:040x}", 1, labels), RunInfo("junit")
+            )
             for block, passes in blocks:
                 flags = bytearray(passes)
                 for offset in chance.sample(range(len(flags)), round(len(flags) / 100)):
@@ -110,7 +112,7 @@ def showing(scratch: Path, rounds: int) -> None:
     small, *large = shapes
     for name in large:
         show_ratio("show one test", times, name, small)
-    size = (folders[large[0]] / ".proctor" / database.FILE).stat().st_size
+    size = (folders[large[0]] / ".proctor/history.sqlite").stat().st_size
     print(f"the file with 10M results: {size / 1e6:.0f} MB")
 
 

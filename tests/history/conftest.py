@@ -10,6 +10,7 @@ BODIES = {
     "pass": "",
     "fail": '<failure message="assert 1 == 2"/>',
     "skip": '<skipped message="needs a GPU"/>',
+    "xfail": '<skipped type="pytest.xfail" message="known"/>',
     "retry": '<flakyFailure message="assert 1 == 2"/>',
 }
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from proctor._history.deaths import signal_in
+from proctor._history.readers.bursts import signal_in
 from proctor._model.bursts import Death, clusters, find_bursts
 from proctor._model.summary import Attempt, Incident, Summary, TestResult
 

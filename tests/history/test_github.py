@@ -1,5 +1,6 @@
 """`proctor history github`, against a loopback server that follows GitHub's REST reference."""
 
+import base64
 import contextlib
 import io
 import json
@@ -21,8 +22,8 @@ def when(seconds):
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(1_750_000_000 + seconds))
 
 
-def log(verdict):
-    lines = ["=== test session starts ===", f"test_a.py::test_b {verdict} [100%]", "=== 1 failed in 0.1s ==="]
+def log(verdict, test="test_b"):
+    lines = ["=== test session starts ===", f"test_a.py::{test} {verdict} [100%]", f"=== 1 {verdict.lower()} in 1s ==="]
     return "".join(f"{when(0)} {line}\n" for line in lines).encode()
 
 
@@ -92,6 +93,8 @@ class GitHub:
             body = {"total_count": len(items), key: items[2 * number - 2 : 2 * number]}
             return 200, body, {"Link": link} if 2 * number < len(items) else {}
 
+        if request.headers["X-GitHub-Api-Version"]:
+            return 410, {"message": "this version has been retired"}, {}
         if self.interruptions.get(path):
             return self.interruptions[path].pop(0)
         if request.headers["Authorization"] != f"Bearer {TOKEN}":
@@ -160,7 +163,7 @@ def test_artifacts_serve_where_they_hold_results_and_logs_elsewhere(github, swee
     run = github.run()
     for name in ("tests (3.11)", "tests (3.12)", "tests (3.13)", "tests (3.14)"):
         github.job(run, log("PASSED"), name)
-    github.job(run, log("PASSED"), "tests (3.11)", attempt=2)
+    github.job(run, log("SKIPPED"), "tests (3.11)", attempt=2)
     github.artifact(run, "junit-3.11", {"j.xml": junit("<failure/>"), "a.log": log("FAILED"), "c.xml": "<coverage/>"})
     github.artifact(run, "junit-3.11", {"j.xml": junit("<skipped/>")}, at=2090)
     github.artifact(run, "coverage-3.12", {"c.xml": "<coverage/>", "index.html": "<!doctype html>"})
@@ -174,6 +177,55 @@ def test_artifacts_serve_where_they_hold_results_and_logs_elsewhere(github, swee
         ("3.11", 2): "skipped",
         **{(v, 1): "passed" for v in ("3.12", "3.13", "3.14")},
     }
+
+
+@pytest.mark.parametrize("start", [0, 1000], ids=["before", "beside"])
+@pytest.mark.parametrize("verdict, test", [("FAILED", "test_b"), ("PASSED", "test_b"), ("FAILED", "test_c")])
+def test_a_job_without_an_artifact_keeps_its_log(github, sweep, history, start, verdict, test):
+    github.job(run := github.run(), log(verdict, test), "unit", start=start)
+    github.job(run, log("PASSED"), "browser")
+    github.artifact(run, "results", {"j.xml": junit()})
+    sweep()
+    assert sum(each["runs"] for each in history.tests().values()) == 2
+    assert history.tests()[test]["failures"] == (verdict == "FAILED")
+
+
+def test_results_that_a_later_job_merges_count_once(github, sweep, history):
+    github.job(run := github.run(), log("PASSED"), "unit", start=0)
+    github.job(run, b"merging the reports\n", "merge")
+    github.artifact(run, "results", {"j.xml": junit()})
+    sweep()
+    assert history.counts() == {"test_b": (1, 0, 0, False)}
+
+
+def test_a_jobs_log_adds_what_its_artifact_lacks(github, sweep, history):
+    rerun = log("PASSED").replace(b"test_a.py", b"test_a.py::test_b RERUN\ntest_a.py")
+    github.job(run := github.run(), rerun + log("FAILED", "test_c"))
+    github.artifact(run, "results", {"j.xml": junit()})
+    sweep()
+    assert history.counts() == {"test_b": (1, 0, 0, True), "test_c": (1, 1, 0, False)}
+
+
+@pytest.mark.parametrize(
+    "event, flaky",
+    [("schedule", True), ("pull_request", False), ("pull_request_target", False), ("workflow_run", False)],
+)
+def test_only_some_events_test_their_head_sha(github, sweep, history, event, flaky):
+    for each, verdict in (("push", "PASSED"), (event, "FAILED"), (event, "PASSED")):
+        github.job(github.run(event=each, head_sha="a" * 40), log(verdict))
+    sweep()
+    assert history.counts() == {"test_b": (3, 1, 0, flaky)}
+
+
+def test_a_proxy_in_the_environment_is_used_unless_the_host_is_exempt(github, sweep, history, monkeypatch):
+    github.job(github.run(), log("PASSED"))
+    github.blobs["repos/octo/shop/actions/runs"] = b'{"workflow_runs": []}'  # the download server plays the proxy
+    monkeypatch.setenv("http_proxy", github.downloads.replace("//", "//me:p%40ss@"))
+    monkeypatch.setenv("no_proxy", "example.invalid")
+    assert "0 runs" in sweep()
+    assert f"Basic {base64.b64encode(b'me:p@ss').decode()}" in github.download_headers[0]
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    assert "1 run;" in sweep()
 
 
 def test_a_torn_artifact_is_named_and_the_log_serves(github, sweep, history):
@@ -265,14 +317,14 @@ SPENT = {"x-ratelimit-remaining": 0, "x-ratelimit-reset": 1_750_000_030, "Date":
 def test_limits_and_faults_are_waited_out(github, client, answers, expected):
     api, waits = client
     github.interruptions["runs"] = list(answers)
-    assert (api.get("runs", dict)["total_count"], waits) == (0, expected)
+    assert (next(api.pages("runs", dict))["total_count"], waits) == (0, expected)
 
 
 @pytest.mark.parametrize("answer, tries", [((403, {"message": "no"}, {}), 1), ((429, {}, {}), 7), ((500, {}, {}), 4)])
 def test_waiting_has_an_end(github, client, answer, tries):
     github.interruptions["runs"] = [answer] * 20
     with pytest.raises(ApiError, match=str(answer[0])):
-        client[0].get("runs", dict)
+        next(client[0].pages("runs", dict))
     assert len(github.requests) == tries
 
 

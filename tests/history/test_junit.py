@@ -4,16 +4,15 @@ import io
 
 import pytest
 
-from proctor._history.junit import read_junit
-from proctor._history.results import FAILED, PASSED, RETRIED, SKIPPED, Foreign, Refused
+from proctor._history.readers.files import Document
+from proctor._history.readers.formats import read_document
+from proctor._history.results import FAILED, MAYBE_XPASSED, PASSED, RETRIED, SKIPPED, XFAILED, NoResults, Refused
 
 
 def read(data):
-    found = []
-    read_junit(
-        io.BytesIO(data if isinstance(data, bytes) else data.encode()), lambda results, ids: found.extend(results)
-    )
-    return [result[:3] for result in found]
+    found, data = [], data if isinstance(data, bytes) else data.encode()
+    read_document(Document("a.xml", lambda: io.BytesIO(data), named=True), lambda results, *_: found.extend(results))
+    return [(key, outcome & ~MAYBE_XPASSED, message) for key, outcome, message, _ in found]
 
 
 @pytest.mark.parametrize(
@@ -28,9 +27,20 @@ def read(data):
             ("suite::c", FAILED, "text"),
         ),
         ('<testcase name="c"><rerunFailure message="a"/><failure message="b"/></testcase>', ("suite::c", FAILED, "a")),
+        (
+            '<testcase name="c"><failure type="flaky failure" message="x"/><flakyFailure message="a"/></testcase>',
+            ("suite::c", PASSED | RETRIED, "a"),
+        ),
+        ('<testcase name="c"><rerun message="a"/><rerun message="b"/></testcase>', ("suite::c", PASSED | RETRIED, "a")),
+        ('<testcase name="c"><rerun message="a"/><failure message="b"/></testcase>', ("suite::c", FAILED, "b")),
+        ('<testcase name="c"><rerun message="a"/><skipped message="b"/></testcase>', ("suite::c", FAILED, "a")),
+        ('<testcase name="c"><skipped type="proctor.quarantined" message="a"/></testcase>', ("suite::c", FAILED, "a")),
+        ('<testcase name="c"><skipped type="XFAIL" message="a"/></testcase>', ("suite::c", XFAILED, "")),
+        ('<testcase classname="a" name="adds (n=2)"><failure/></testcase>', ("a::adds (n=2)", FAILED, "")),
+        ('<testcase classname="test" name="test_b"/>', ("test::test_b", PASSED, "")),
         ('<testcase name="c"><flakyError message="a"/></testcase>', ("suite::c", PASSED | RETRIED, "a")),
         ('<testcase name="c"><skipped message="a"/><error message="b"/></testcase>', ("suite::c", FAILED, "b")),
-        ('<testcase name="c"><skipped type="pytest.xfail" message="a"/></testcase>', ("suite::c", PASSED, "")),
+        ('<testcase name="c"><skipped type="pytest.xfail" message="a"/></testcase>', ("suite::c", XFAILED, "")),
         ("<testcase name='c'><error message='failed on setup with \"a\"'/></testcase>", ("suite::c", FAILED, "a")),
         ('<testcase name="c"><system-out><failure/>\x1b[0m</system-out></testcase>', ("suite::c", PASSED, "")),
         ('<testcase classname="a" name="test_b[x@y]@gpu"/>', ("a::test_b[x@y]", PASSED, "")),
@@ -41,6 +51,52 @@ def test_one_case(case, expected):
     assert read(f'<testsuites tests="9"><testsuite name="suite" tests="0">{case}</testsuite></testsuites>') == [
         expected
     ]
+
+
+@pytest.mark.parametrize(
+    "reason, outcome",
+    [
+        ("Unable to find executable", FAILED),
+        ("Required Files Missing", FAILED),
+        ("Fixture dependency failed", FAILED),
+        ("SKIP_RETURN_CODE=77", SKIPPED),
+        ("SKIP_REGULAR_EXPRESSION_MATCHED", SKIPPED),
+    ],
+)
+def test_what_ctest_could_not_start_has_failed(reason, outcome):
+    case = f'<testcase name="c" classname="c" status="notrun"><skipped message="{reason}"/></testcase>'
+    assert read(f"<testsuite>{case}</testsuite>") == [("c", outcome, reason)]
+
+
+@pytest.mark.parametrize("subtest", ["(size=1)", "[a.b msg] (x=1.5)", "[only]", "(&lt;subtest&gt;)"])
+@pytest.mark.parametrize("suite, file", [("test_io.Files-20250101000000", ""), ("test_io.Files", "test_io.py")])
+def test_a_failed_subtest_of_unittest_xml_reporting_is_its_test(subtest, suite, file):
+    case = f'<testcase classname="test_io.Files" name="test_sizes {subtest}" file="{file}"><failure/></testcase>'
+    assert read(f'<testsuite name="{suite}">{case}</testsuite>') == [("test_io.Files::test_sizes", FAILED, "")]
+
+
+def test_node_tests_are_told_apart_by_file_and_suite():
+    def case(name, body="", file=""):
+        return f'<testcase name="{name}" classname="test" file="{file}">{body}</testcase>'
+
+    nested = f'<testsuite name="cart">{case("a", "<failure/>")}<testsuite name="in">{case("a")}</testsuite></testsuite>'
+    todo = case("later", '<skipped type="todo"/><failure/>')
+    namesakes = case("b", "<failure/>") + case("b") + case("b", file="/ci/work/b.test.js")
+    assert [result[:2] for result in read(f"<testsuites>{nested}{todo}{namesakes}</testsuites>")] == [
+        ("cart::a", FAILED),
+        ("cart::in::a", PASSED),
+        ("later", SKIPPED),
+        ("b", FAILED),
+        ("b #2", PASSED),
+        ("b.test.js::b", PASSED),
+    ]
+
+
+@pytest.mark.parametrize("second_job, flaky", [("linux", True), ("windows", False)])
+def test_an_xfail_and_a_pass_in_junit_are_flaky_only_under_the_same_labels(history, second_job, flaky):
+    history.add(history.junit(test_b="pass"), "--commit=abc", "--label=job=linux")
+    history.add(history.junit(test_b="xfail"), "--commit=abc", f"--label=job={second_job}")
+    assert history.counts() == {"test_b": (2, 0, 0, flaky)}
 
 
 def test_what_is_no_result_is_left_out():
@@ -84,7 +140,7 @@ def test_refusals(text, reason):
 
 
 def test_other_xml_is_foreign():
-    with pytest.raises(Foreign, match="<coverage>"):
+    with pytest.raises(NoResults, match="<coverage>"):
         read("<coverage><testsuite/></coverage>")
 
 

@@ -6,7 +6,9 @@ import pytest
 from support import thorough
 
 from proctor._history import local
-from proctor._model.summary import Attempt, Summary, TestResult
+from proctor._model.settings import Settings
+from proctor._model.summary import Attempt, Step, Summary, TestResult
+from proctor._model.verdicts import count
 
 MOODY = """
     import os, pathlib
@@ -82,6 +84,45 @@ def test_a_run_counts_once_however_it_arrives(project, history, files, elsewhere
     assert (test["id"], test["runs"], test["by"]["os"]["linux"]["runs"]) == ("test_a.py::test_b", 1, 1)
 
 
+def summary_of(number, *steps, quarantined=""):
+    """A run in an unchanged checkout. Each step is the verdict of its one test, and the step's settings."""
+    tests = [
+        TestResult(
+            id="test_a.py::test_b", verdict=v, attempts=[Attempt(verdict=v)], step=str(n), quarantined=quarantined
+        )
+        for n, (v, _) in enumerate(steps)
+    ]
+    ran = [Step(name=str(n), runner="pytest", settings=Settings(**given)) for n, (_, given) in enumerate(steps)]
+    return Summary(exit_code=0, counts=count(tests), tests=tests, steps=ran, id=f"{number:03}", started=3e9 + number)
+
+
+@pytest.mark.parametrize("runs", [1, 2])
+@pytest.mark.parametrize("verdicts", [("passed", "failed"), ("xpassed", "xfailed")])
+@pytest.mark.parametrize(
+    "settings, flaky",
+    [({"timeout": 5}, True), ({"leaks": "kill"}, False), ({"env": {"A": "1"}}, False), ({"python": "py"}, False)],
+)
+def test_flaky_needs_the_same_leaks_env_and_python(history, runs, verdicts, settings, flaky):
+    os.mkdir(".proctor")
+    steps = [(verdicts[0], {}), (verdicts[1], settings)]
+    for number, each in enumerate([steps] if runs == 1 else [steps[:1], steps[1:]]):
+        local.record_run(summary_of(number, *each))
+    assert history.counts() == {"test_b": (runs, int("failed" in verdicts), 0, flaky)}
+
+
+@pytest.mark.parametrize("earlier, needed", [("", 20), ("F.F", 20), ("." * 19 + "F", 59)])
+def test_a_quarantined_test_may_be_let_out_once_it_has_passed_often_enough(history, earlier, needed):
+    os.mkdir(".proctor")
+    verdicts = [{".": "passed", "F": "failed", "s": "skipped"}[letter] for letter in f"{earlier}.s{'.' * (needed - 1)}"]
+    runs = [summary_of(n, (verdict, {}), quarantined="ticket 1") for n, verdict in enumerate(verdicts)]
+    for summary in runs[:-1]:
+        local.record_run(summary)
+    assert local.known_flaky(runs[-2]) == {}
+    local.record_run(runs[-1])
+    assert f"passed {needed} runs in a row" in local.known_flaky(runs[-1])["test_a.py::test_b"]
+    assert local.known_flaky(summary_of(999, ("passed", {}))) == {}
+
+
 def test_rounds_and_retries_are_one_run(project, history):
     suite = """
         import os, pytest
@@ -108,7 +149,7 @@ def test_the_queue_is_bounded_and_loses_no_run(project, history):
     test = TestResult(id="test_a.py::test_b", verdict="passed", attempts=[Attempt(verdict="passed")])
     for n in range(100):
         local.record_run(Summary(exit_code=0, counts={}, tests=[test], id=f"{n:03}", started=2e9 + n))
-        assert len(os.listdir(f".proctor/{local.PENDING_FOLDER}")) < 40
-    project.write({f".proctor/{local.PENDING_FOLDER}/torn@.json": '{"schema":'})
+        assert len(os.listdir(".proctor/history-pending")) < 40
+    project.write({".proctor/history-pending/torn@.json": '{"schema":'})
     assert history.counts() == {"test_b": (100, 0, 0, False)}
-    assert os.listdir(f".proctor/{local.PENDING_FOLDER}") == []
+    assert os.listdir(".proctor/history-pending") == []

@@ -2,6 +2,7 @@
 
 import pytest
 
+from proctor._history.local import latest_failure
 from proctor._model.statistics import interval, show_interval
 
 
@@ -90,7 +91,7 @@ def test_runs_that_are_too_few_to_show_the_flake(history):
 def test_runs_that_never_met_the_condition(history):
     for n in range(24):
         line = f"[gw1] {'FAILED' if n % 2 else 'PASSED'} test_a.py::test_b" if n < 4 else "test_a.py::test_b PASSED"
-        log = f"=== test session starts ===\n{line}\n=== 1 passed in {n}.00s ===\n"
+        log = f"=== test session starts ===\n{line}\n=== 1 {'failed' if n in (1, 3) else 'passed'} in {n}.00s ===\n"
         history.project.write({f"{'push' if n < 4 else 'nightly'}/{n}.log": log})
     for event in ("push", "nightly"):
         history.add(event, f"--label=event={event}")
@@ -119,3 +120,15 @@ def test_names_cannot_steer_the_terminal(history):
     history.add(history.junit(**{"[bold]x&#10;::error::y&#x9b;": "fail"}), "--label=k=\x1b]0;title\x07")
     shown = history.shown("x")
     assert "[bold]x\\n::error::y\\x9b" in shown and "\x1b" not in shown
+
+
+def test_the_latest_failure_of_a_test(history):
+    assert latest_failure("test_a.py::test_b") == ""
+    history.add(history.junit(test_b="first"), history.junit(test_b="second"), history.junit(test_b="pass"))
+    assert latest_failure("test_a.py::test_b") == "second"
+
+
+def test_secrets_in_imported_messages_are_masked(history):
+    history.add(history.junit(test_b="cannot reach postgres://app:hunter2hunter2@db/shop"))
+    assert "postgres://app:***@db/shop" in history.shown("test_b")
+    assert b"hunter2" not in history.database.read_bytes()

@@ -5,16 +5,19 @@ import os
 import re
 import sqlite3
 import sys
+from argparse import Namespace
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TextIO
 
-import click
 import msgspec
 
-from proctor._history import database, display, pending
+from proctor._cli.arguments import Parser, checked
+from proctor._history import database, display
+from proctor._history.paths import database_file, queued_runs
+from proctor._history.queue import store_queued
 from proctor._history.runs import Context
-from proctor._model.errors import UsageError
+from proctor._model.errors import BadValue, UsageError, hint
 from proctor._model.history_view import History
 from proctor._model.text import clean
 from proctor._model.verdicts import GREEN, USAGE_ERROR
@@ -22,104 +25,107 @@ from proctor._report.terminal.console import Line, Terminal
 from proctor._report.text import one_line
 from proctor._store.files import write_whole
 
-_FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
 _REPOSITORY = re.compile(r"(?:https?://[^/]+/)?([\w-][\w.-]*/(?!\.\.?$)[\w.-]+?)(?:\.git)?/?", re.ASCII)
-_STDOUT = Path("/dev/stdout")
+_ABOUT = {
+    "add": "Add proctor summaries, JUnit files and pytest logs, or folders and zip archives of them.",
+    "github": "Add every attempt of recent runs on GitHub Actions. The token comes from GH_TOKEN or GITHUB_TOKEN.",
+    "show": "Show the tests whose id holds TEXT: flaky ones first, and a single test in full.",
+}
 
-_json_option = click.option("--json", "json_path", type=_FILE, help="Write the outcome to this file as JSON.")
 
-
-@click.group(context_settings={"help_option_names": ["-h", "--help"]}, invoke_without_command=True)
-@click.pass_context
-def command(context: click.Context) -> None:
-    """Collect past results, and show which tests are flaky. Local runs join the history by themselves."""
-    if context.invoked_subcommand is None:
+def main(args: list[str]) -> int:
+    commands = {"add": _add, "github": _github, "show": _show}
+    if not args:
         raise UsageError("name what to do with the history: add, github or show")
+    if args[0] in ("-h", "--help"):
+        print("usage: proctor history {add,github,show} ...\n")
+        print("Collect past results, and show which tests are flaky. Local runs join the history by themselves.\n")
+        print(*(f"  {name:<8}{about}" for name, about in _ABOUT.items()), sep="\n")
+        return GREEN
+    if args[0] not in commands:
+        raise UsageError(f"unknown command `history {one_line(args[0])}`{hint(args[0], commands)}")
+    parser = Parser(f"proctor history {args[0]}", _ABOUT[args[0]])
+    parser.add_argument("--json", metavar="FILE", type=Path, help="write the outcome to this file as JSON")
+    return commands[args[0]](parser, args[1:])
 
 
-@command.command(short_help="Add summaries, JUnit files and pytest logs.")
-@click.argument("files", metavar="FILE...", nargs=-1, required=True)
-@click.option("--commit", metavar="SHA", help="The commit that was tested. A summary knows its own.")
-@click.option("--attempt", metavar="N", type=click.IntRange(1, 10**9), default=1, help="Which attempt of a CI run.")
-@click.option("--label", "labels", metavar="K=V", multiple=True, help="Count the runs under this label. Repeatable.")
-@_json_option
-def add(
-    files: tuple[str, ...], commit: str | None, attempt: int, labels: tuple[str, ...], json_path: Path | None
-) -> int:
-    """Add proctor summaries, JUnit files and pytest logs, or folders and zip archives of them. - is standard input."""
-    from proctor._history.intake import add_paths
+def _add(parser: Parser, args: list[str]) -> int:
+    from proctor._history.add import add_paths
 
-    context = Context(clean(commit or "").strip() or None, attempt, _parse_labels(labels))
+    parser.add_argument("files", metavar="FILE", nargs="+", help="- is standard input")
+    parser.add_argument("--commit", metavar="SHA", default="", help="the tested commit; a summary knows its own")
+    parser.add_argument("--attempt", metavar="N", type=checked(_count), default=1, help="which attempt of a CI run")
+    parser.add_argument("--label", metavar="K=V", action="append", default=[], help="count by this label; repeatable")
+    options = parser.read(args)
+    context = Context(clean(options.commit).strip() or None, options.attempt, _parse_labels(options.label))
     with database.opened() as db:
-        pending.fold(db)
-        receipts = add_paths(db, files, context)
-    _print(display.receipt_lines(receipts), json_path)
-    status = _complain(f"{each.name}: {each.reason}" for each in receipts if each.fate == "refused")
-    if json_path:
-        rows = [{"name": clean(r.name), "fate": r.fate, "reason": r.reason, "tests": r.tests} for r in receipts]
-        _write(json_path, _as_json({"schema": "proctor.history-add/1", "files": rows}))
-    return status
+        store_queued(db)
+        files = add_paths(db, options.files, context)
+    rows = [
+        {"name": clean(file.name), "fate": file.state, "reason": file.reason, "tests": file.tests} for file in files
+    ]
+    problems = [f"{file.name}: {file.reason}" for file in files if file.state == "refused"]
+    return _finish(options, display.add_lines(files), {"schema": "proctor.history-add/1", "files": rows}, problems)
 
 
-@command.command()
-@click.argument("repository", metavar="OWNER/REPO")
-@click.option("--workflow", metavar="W", help="Only this workflow: its name, its file or its id.")
-@click.option("--runs", type=click.IntRange(1, 10**9), default=60, show_default=True, help="How many recent runs.")
-@click.option("--api-url", metavar="URL", envvar="GITHUB_API_URL", default="https://api.github.com", show_default=True)
-@_json_option
-def github(repository: str, workflow: str | None, runs: int, api_url: str, json_path: Path | None) -> int:
-    """Add every attempt of recent runs on GitHub Actions. The token comes from GH_TOKEN or GITHUB_TOKEN."""
+def _github(parser: Parser, args: list[str]) -> int:
     from proctor._history.github.api import Api, ApiError
     from proctor._history.github.sweep import Sweep
 
-    if not (found := _REPOSITORY.fullmatch(repository)):
-        raise UsageError(f"{one_line(repository)}: name the repository as OWNER/REPO")
+    parser.add_argument("repository", metavar="OWNER/REPO")
+    parser.add_argument("--workflow", metavar="W", type=clean, help="only this workflow: its name, file or id")
+    parser.add_argument(
+        "--runs", metavar="N", type=checked(_count), default=60, help="how many recent runs (default: 60)"
+    )
+    parser.add_argument("--api-url", metavar="URL", type=clean, help="default: GITHUB_API_URL, or GitHub's own")
+    options = parser.read(args)
+    if not (repository := _REPOSITORY.fullmatch(options.repository)):
+        raise UsageError(f"{one_line(options.repository)}: name the repository as OWNER/REPO")
+    url = options.api_url or os.environ.get("GITHUB_API_URL") or "https://api.github.com"
     token = (os.environ.get("GH_TOKEN") or os.environ.get("GITHUB_TOKEN") or "").strip()
-    with contextlib.closing(Api(clean(api_url), token, _terminal(sys.stderr).print)) as api, database.opened() as db:
-        pending.fold(db)
-        sweep = Sweep(db, api, found[1])
+    with contextlib.closing(Api(url, token, _terminal(sys.stderr).print)) as api, database.opened() as db:
+        store_queued(db)
+        sweep = Sweep(db, api, repository[1])
+        result = sweep.result
         try:
-            sweep.take_recent(workflow and clean(workflow), runs, _show_progress)
+            sweep.take_recent(options.workflow, options.runs, _show_progress)
         except ApiError as error:
-            kept = "; what was read is kept, and the same command goes on from there" if sweep.harvest.runs else ""
-            sweep.harvest.problems.append(f"{error}{kept}")
+            kept = "; what was read is kept, and the same command goes on from there" if result.runs else ""
+            result.problems.append(f"{error}{kept}")
         except OSError as error:
-            sweep.harvest.problems.append(f"cannot keep a download: {error.strerror}")
+            result.problems.append(f"cannot keep a download: {error.strerror}")
         finally:
             _show_progress(0, 0)
-    harvest = sweep.harvest
-    if harvest.runs or not harvest.problems:
-        _print(display.harvest_lines(found[1], harvest), json_path)
-    status = _complain(harvest.problems)
-    if json_path:
-        counts = {name: value for name, value in vars(harvest).items() if name != "bursts"}
-        _write(json_path, _as_json({"schema": "proctor.history-github/1", **counts}))
-    return status
+    lines = display.sweep_lines(repository[1], result) if result.runs or not result.problems else ()
+    counts = {name: value for name, value in vars(result).items() if name != "bursts"}
+    return _finish(options, lines, {"schema": "proctor.history-github/1", **counts}, result.problems)
 
 
-@command.command(short_help="Rank flaky tests, or show one test in full.")
-@click.argument("text", default="")
-@_json_option
-@click.option("--html", "html_path", type=_FILE, help="Write it as one page that opens offline.")
-def show(text: str, json_path: Path | None, html_path: Path | None) -> None:
-    """Show the tests whose id holds TEXT: flaky ones first, and a single test in full."""
+def _show(parser: Parser, args: list[str]) -> int:
     from proctor._history.view import build_view
 
-    view = History(tests=[], text=clean(text))
-    if os.path.exists(database.location()) or pending.waiting():
+    parser.add_argument("text", metavar="TEXT", nargs="?", type=clean, default="")
+    parser.add_argument("--html", metavar="FILE", type=Path, help="write it as one page that opens offline")
+    options = parser.read(args)
+    view = History(tests=[], text=options.text)
+    if os.path.exists(database_file()) or queued_runs():
         with database.opened() as db:
             try:
-                pending.fold(db)
+                store_queued(db)
             except sqlite3.OperationalError as error:  # a history that cannot be written can still be read
                 _terminal(sys.stderr).print(f"proctor: the latest local runs are left out: {error}", "yellow")
             view = build_view(db, view.text)
-    if json_path:
-        _write(json_path, _as_json(view))
-    if html_path:
+    if options.html:
         from proctor._report.html import history_page
 
-        _write(html_path, history_page(view))
-    _print(display.history_lines(view), json_path, html_path)
+        _write(options.html, history_page(view))
+    return _finish(options, display.history_lines(view), view, [])
+
+
+def _count(text: str) -> int:
+    if not re.fullmatch(r"0*[1-9][0-9]{0,8}", text):
+        raise BadValue(f"{one_line(text)} is not a whole number from 1 to 999999999")
+    return int(text)
 
 
 def _parse_labels(labels: Iterable[str]) -> dict[str, str]:
@@ -130,22 +136,20 @@ def _parse_labels(labels: Iterable[str]) -> dict[str, str]:
             raise UsageError(f"--label {one_line(label)}: write it as K=V, as in event=schedule")
         if parsed.setdefault(name, value) != value:
             raise UsageError(f"--label {one_line(name)} is given twice, with different values")
-    return {name: value for name, value in parsed.items() if value}  # as `pr=$PR` is, outside a pull request
+    return {name: value for name, value in parsed.items() if value}  # `pr=$PR` is empty outside a pull request
+
+
+def _finish(options: Namespace, lines: Iterable[Line], outcome: object, problems: list[str]) -> int:
+    if Path("/dev/stdout") not in (options.json, vars(options).get("html")):
+        _terminal(sys.stdout).print_lines(lines)
+    _terminal(sys.stderr).print_lines(("", f"proctor: error: {one_line(each, 1000)}") for each in problems)
+    if options.json:
+        _write(options.json, msgspec.json.encode(outcome) + b"\n")
+    return USAGE_ERROR if problems else GREEN
 
 
 def _terminal(stream: TextIO | None) -> Terminal:
     return Terminal(stream, patience=float("inf"))  # a pager may take its time
-
-
-def _print(lines: Iterable[Line], *files: Path | None) -> None:
-    if _STDOUT not in files:
-        _terminal(sys.stdout).print_lines(lines)
-
-
-def _complain(problems: Iterable[str]) -> int:
-    lines: list[Line] = [("", f"proctor: error: {one_line(problem, 1000)}") for problem in problems]
-    _terminal(sys.stderr).print_lines(lines)
-    return USAGE_ERROR if lines else GREEN
 
 
 def _show_progress(number: int, count: int) -> None:
@@ -153,16 +157,8 @@ def _show_progress(number: int, count: int) -> None:
         print(f"\x1b[Krun {number:,} of {count:,}" if count else "\x1b[K", end="\r", file=sys.stderr, flush=True)
 
 
-def _as_json(value: object) -> bytes:
-    return msgspec.json.encode(value) + b"\n"
-
-
 def _write(path: Path, content: bytes) -> None:
     try:
         write_whole(path, content)
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror or error}") from None
-
-
-def main(args: list[str]) -> int:
-    return command.main(args, prog_name="proctor history", standalone_mode=False) or 0

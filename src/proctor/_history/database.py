@@ -6,26 +6,30 @@ one test's history is one range of rows however many other tests there are.
 
 import contextlib
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import msgspec
+
+from proctor._history.paths import database_file
 from proctor._model.errors import UsageError
 from proctor._store import runs as store
 
-FILE = "history.sqlite"
 VERSION = 1
 BLOCK = 256
 
 _APPLICATION = int.from_bytes(b"prct", "big")
 _CACHE_KIB = 6000
-_PATIENCE = 600.0  # seconds to wait for another process, which may be adding a large archive
+_LOCK_TIMEOUT = 600.0  # seconds to wait for another process, which may be adding a large archive
 
-_SCHEMA = """
+_SCHEMA = f"""
+PRAGMA application_id = {_APPLICATION};
+PRAGMA user_version = {VERSION};
 CREATE TABLE runs (
     number INTEGER PRIMARY KEY,
     fingerprint TEXT NOT NULL UNIQUE,  -- of the content and the context together
     context TEXT NOT NULL,             -- the commit, attempt and labels as they were given
-    origin TEXT,
+    origin TEXT,                       -- when it began, which its summary and its JUnit file share
     kind TEXT NOT NULL,                -- local, summary, junit, log or github
     source TEXT NOT NULL,
     time REAL NOT NULL,
@@ -33,7 +37,7 @@ CREATE TABLE runs (
     attempt INTEGER NOT NULL,
     labels TEXT NOT NULL,              -- JSON
     conditions TEXT NOT NULL,          -- JSON
-    unnamed_passes INTEGER NOT NULL
+    unnamed_passes INTEGER NOT NULL    -- a log that names only some of its results
 );
 CREATE INDEX runs_by_origin ON runs (origin) WHERE origin IS NOT NULL;
 CREATE TABLE tests (key TEXT PRIMARY KEY, number INTEGER NOT NULL, id TEXT) WITHOUT ROWID;
@@ -51,28 +55,29 @@ CREATE TABLE swept (address TEXT PRIMARY KEY, gave_results INTEGER NOT NULL) WIT
 """
 
 
-def location() -> Path:
-    return store.state_directory() / FILE
+def as_json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
 
 
 @contextlib.contextmanager
-def opened(patience: float = _PATIENCE) -> Iterator[sqlite3.Connection]:
+def opened(timeout: float = _LOCK_TIMEOUT) -> Iterator[sqlite3.Connection]:
     """The project's history, made if there is none. Any trouble with the file itself becomes a UsageError."""
-    path = location()
+    path = database_file()
     try:
         if not path.exists():
             store.state_directory(create=True)
     except OSError as error:
         raise UsageError(f"{path}: {error.strerror}") from None
     try:
-        with contextlib.closing(sqlite3.connect(path, timeout=patience, isolation_level=None)) as db:
+        with contextlib.closing(sqlite3.connect(path, timeout=timeout, isolation_level=None)) as db:
             with transaction(db, "DEFERRED"):
                 empty = _is_empty(db, path)
             db.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
             if empty:
                 with transaction(db):
                     if _is_empty(db, path):
-                        _create(db)
+                        for statement in _SCHEMA.split(";\n"):  # executescript would end the transaction
+                            db.execute(statement)
             yield db
     except sqlite3.OperationalError as error:
         raise UsageError(f"{path}: {error}") from None
@@ -91,10 +96,11 @@ def transaction(db: sqlite3.Connection, kind: str = "IMMEDIATE") -> Iterator[Non
 
 
 @contextlib.contextmanager
-def savepoint(db: sqlite3.Connection) -> Iterator[None]:
+def savepoint(db: sqlite3.Connection) -> Iterator[Callable[[], object]]:
+    """Undoes its block's writes after an exception, or when the function that it gives is called."""
     db.execute("SAVEPOINT part")
     try:
-        yield
+        yield lambda: db.execute("ROLLBACK TO part")
     except BaseException:
         if db.in_transaction:  # a full disk ends the whole transaction by itself
             db.execute("ROLLBACK TO part")
@@ -117,10 +123,3 @@ def _is_empty(db: sqlite3.Connection, path: Path) -> bool:
     if db.execute("SELECT 1 FROM sqlite_master").fetchone():
         raise UsageError(f"{path}: not a proctor history; move it away to start a new one")
     return True
-
-
-def _create(db: sqlite3.Connection) -> None:
-    for statement in _SCHEMA.split(";\n"):  # executescript would end the transaction
-        db.execute(statement)
-    db.execute(f"PRAGMA application_id = {_APPLICATION}")
-    db.execute(f"PRAGMA user_version = {VERSION}")

@@ -12,60 +12,57 @@ from proctor._report.terminal.console import Line, Style
 from proctor._report.text import one_line
 
 if TYPE_CHECKING:
-    from proctor._history.github.downloads import Harvest
-    from proctor._history.intake import Receipt
+    from proctor._history.add import FileResult
+    from proctor._history.github.store import SweepResult
 
 _MOST_IN_FULL = 3
 _MOST_LISTED = 25
-_MOST_REMARKS_LISTED = 3
+_MOST_SENTENCES = 3
 _MOST_VALUES = 12
 _STRIP_WIDTH = 100
 _MARKS = {"passed": ".", "failed": "F", "retried": "R", "skipped": "s"}
 
 
-def receipt_lines(receipts: Sequence["Receipt"]) -> Iterator[Line]:
+def add_lines(files: Sequence["FileResult"]) -> Iterator[Line]:
     """All but the refusals, which are errors."""
-    for receipt in receipts:
-        name, facts = one_line(receipt.name), receipt.facts
-        if receipt.fate == "empty":
-            hint = "; run pytest with -v or -rA" if facts.kind == "log" else ""
-            yield "yellow", f"{name}: it names no test, and adds nothing{hint}"
-        elif facts.unnamed_passes:
-            yield "yellow", f"{name}: it names no test that passed; run pytest with -v or -rA"
-        if facts.cut_short:
-            yield "yellow", f"{name}: a session in it has no end; the verdicts before that count"
-        for burst, _ in facts.bursts:
-            yield from burst_lines(name, burst.detail, burst.report)
-    if ignored := [one_line(receipt.name) for receipt in receipts if receipt.fate == "ignored"]:
+    for file in files:
+        name = one_line(file.name)
+        if file.state == "empty":
+            yield "yellow", f"{name}: it names no test, and adds nothing"
+        if file.info:
+            yield from (("yellow", f"{name}: {warning}") for warning in file.info.warnings)
+            for burst, _ in file.info.bursts:
+                yield from _burst_lines(name, burst.detail, burst.report)
+    if ignored := [one_line(file.name) for file in files if file.state == "ignored"]:
         more = f" and {len(ignored) - 5:,} more" if len(ignored) > 5 else ""
         yield "dim", f"passed over, as they hold no results: {', '.join(ignored[:5])}{more}"
-    fates = Counter(receipt.fate for receipt in receipts)
-    parts = [f"added {plural(fates['added'], 'run')} with {plural(sum(each.tests for each in receipts), 'result')}"]
-    if fates["known"]:
-        parts.append(f"{fates['known']:,} already in the history")
-    if fates["refused"]:
-        parts.append(f"{plural(fates['refused'], 'file')} refused")
+    states = Counter(file.state for file in files)
+    parts = [f"added {plural(states['added'], 'run')} with {plural(sum(file.tests for file in files), 'result')}"]
+    if states["known"]:
+        parts.append(f"{states['known']:,} already in the history")
+    if states["refused"]:
+        parts.append(f"{plural(states['refused'], 'file')} refused")
     yield "", "; ".join(parts)
 
 
-def harvest_lines(repository: str, harvest: "Harvest") -> Iterator[Line]:
-    for source, burst in harvest.bursts:
-        yield from burst_lines(one_line(source), burst.detail, burst.report)
-    read = f"added results from {plural(harvest.artifacts, 'artifact')} and {plural(harvest.logs, 'job log')}"
-    known = f", {harvest.known:,} already in the history" if harvest.known else ""
-    yield "", f"{repository}: {plural(harvest.runs, 'run')}{known}; {read}"
+def sweep_lines(repository: str, sweep: "SweepResult") -> Iterator[Line]:
+    for source, burst in sweep.bursts:
+        yield from _burst_lines(one_line(source), burst.detail, burst.report)
+    read = f"added results from {plural(sweep.artifacts, 'artifact')} and {plural(sweep.logs, 'job log')}"
+    known = f", {sweep.known:,} already in the history" if sweep.known else ""
+    yield "", f"{repository}: {plural(sweep.runs, 'run')}{known}; {read}"
     for count, noun, text in (
-        (harvest.expired_logs, "expired log", "passed over {}"),
-        (harvest.expired_artifacts, "expired artifact", "passed over {}"),
-        (harvest.large_artifacts, "large artifact", "passed over {} whose names suggest no test results"),
-        (harvest.unfinished, "unfinished run", "left {} for the next sweep"),
-        (harvest.quiet_logs, "log", "{} named no test that passed; run pytest with -v or -rA, or upload JUnit XML"),
+        (sweep.expired_logs, "expired log", "passed over {}"),
+        (sweep.expired_artifacts, "expired artifact", "passed over {}"),
+        (sweep.large_artifacts, "large artifact", "passed over {} whose names suggest no test results"),
+        (sweep.unfinished, "unfinished run", "left {} for the next sweep"),
+        (sweep.quiet_logs, "log", "{} did not name every result; run pytest with -v or -rA, or upload JUnit XML"),
     ):
         if count:
             yield "yellow", text.format(plural(count, noun))
 
 
-def burst_lines(source: str, detail: str, report: str) -> Iterator[Line]:
+def _burst_lines(source: str, detail: str, report: str) -> Iterator[Line]:
     yield "red", f"burst in {source}: {detail}"
     yield from (("", f"  {line}") for line in report.splitlines())
 
@@ -75,7 +72,7 @@ def history_lines(view: History) -> Iterator[Line]:
         yield "", "The history is empty: `proctor run`, `proctor history add` and `proctor history github` fill it."
         return
     for burst in view.bursts[:_MOST_IN_FULL]:
-        yield from burst_lines(f"{one_line(burst.source)} ({_when(burst.time)})", burst.detail, burst.report)
+        yield from _burst_lines(f"{one_line(burst.source)} ({_when(burst.time)})", burst.detail, burst.report)
         yield "", ""
     in_full = [test for test in view.tests if test.id == view.text and test.strip]
     if len(view.tests) <= _MOST_IN_FULL and (view.text or len(view.tests) == 1):
@@ -85,10 +82,15 @@ def history_lines(view: History) -> Iterator[Line]:
         yield "", ""
     if len(in_full) < len(view.tests):
         yield from _ranking(view.tests)
+    if flaky := [test for test in view.tests if test.flaky]:
+        to_paste = [test for test in in_full if test.flaky] or flaky[:_MOST_IN_FULL]
+        yield "dim", "To quarantine a flaky test, add its lines to proctor.toml:"
+        for test in to_paste:
+            yield from (("", line) for line in ["", *test.override])
+        yield "", ""
     yield from (("yellow", remark) for remark in view.remarks)
     holding = f" whose id holds {one_line(view.text)!r}" if view.text else ""
-    flaky = sum(test.flaky for test in view.tests)
-    found = f"{plural(len(view.tests), 'test')}{holding}, {flaky:,} flaky" if view.tests else f"no test{holding}"
+    found = f"{plural(len(view.tests), 'test')}{holding}, {len(flaky):,} flaky" if view.tests else f"no test{holding}"
     yield "bold", f"{found}; the history has {plural(view.runs, 'run')}"
 
 
@@ -100,13 +102,13 @@ def _ranking(tests: Sequence[TestHistory]) -> Iterator[Line]:
         if listed:
             yield "bold", f"{title} ({len(listed):,})"
             shown = listed[:_MOST_LISTED]
-            rows = [[*_rate(test.bad, test.ran, test.interval), one_line(test.id)] for test in shown]
+            rows = [[*_overall_rate(test), one_line(test.id)] for test in shown]
             heading, *table = _table([["bad runs", "rate", "95% interval", "test"], *rows])
             yield "dim", heading
             for test, row in zip(shown, table, strict=True):
                 yield "", row
                 if test.flaky:
-                    yield from (("dim", f"      {one_line(each)}") for each in test.remarks[:_MOST_REMARKS_LISTED])
+                    yield from (("dim", f"      {one_line(each)}") for each in test.remarks[:_MOST_SENTENCES])
             yield from _rest(len(listed))
     if idle := [test for test in tests if not test.ran]:
         yield "bold", f"Only ever skipped ({len(idle):,})"
@@ -149,7 +151,7 @@ def _in_full(test: TestHistory) -> Iterator[Line]:
 
 
 def _rate_rows(test: TestHistory) -> Iterator[list[str]]:
-    yield ["all", *_rate(test.bad, test.ran, test.interval)]
+    yield ["all", *_overall_rate(test)]
     for label in dict.fromkeys(rate.label for rate in test.rates):
         rates = sorted((rate for rate in test.rates if rate.label == label), key=lambda rate: (-rate.bad, -rate.ran))
         for rate in rates[:_MOST_VALUES]:
@@ -157,6 +159,10 @@ def _rate_rows(test: TestHistory) -> Iterator[list[str]]:
         if rest := rates[_MOST_VALUES:]:
             bad, ran = sum(rate.bad for rate in rest), sum(rate.ran for rate in rest)
             yield [one_line(f"{label}: {len(rest):,} more", 60), f"{bad:,}/{ran:,}", "", ""]
+
+
+def _overall_rate(test: TestHistory) -> list[str]:
+    return _rate(test.rated_bad, test.rated, test.interval) if test.rated else [f"{test.bad:,}/?", "unknown", ""]
 
 
 def _rate(bad: int, ran: int, interval: tuple[float, float]) -> list[str]:

@@ -1,4 +1,4 @@
-"""How local runs join the history. This is on the path of every run, so it leaves a link and does the rest later."""
+"""How local runs join the history. Every run calls this, so it only queues a link and imports little."""
 
 import contextlib
 import os
@@ -7,15 +7,14 @@ from pathlib import Path
 import msgspec
 
 from proctor._history.checkout import tree_state
+from proctor._history.paths import database_file, queue_folder, queued_runs
 from proctor._model.summary import BAD, Summary
 from proctor._store import runs as store
 from proctor._store.files import write_whole
 
-PENDING_FOLDER = "history-pending"
-
-_MOST_PENDING = 40
-_MOST_PENDING_BYTES = 100 << 20
-# Looking at a file takes some 5 microseconds. A green run may spend a few milliseconds, and 1% of its own time.
+_MOST_QUEUED = 40
+_MOST_QUEUED_BYTES = 100 << 20
+# Checking a file for edits takes some 5 microseconds. A green run may spend a few milliseconds, and 1% of its time.
 _FILES_ANY_RUN_CHECKS, _FILES_A_SECOND, _FILES_NEAR_A_FAILURE = 1_000, 2_000, 100_000
 
 
@@ -27,46 +26,56 @@ def record_run(summary: Summary) -> None:
 
 
 def known_flaky(summary: Summary) -> dict[str, str]:
-    """A sentence for each of the run's bad tests that the history knows to be flaky. Never raises or prints."""
+    """By id: the run's bad tests that are known to be flaky, and quarantined ones that may be let out. Never raises."""
     with contextlib.suppress(Exception):
-        if any(summary.counts.get(verdict) for verdict in BAD) and _has_a_past(summary, store.state_directory()):
-            from proctor._history.pending import flaky_sentences
+        bad = {test.id for test in summary.tests if test.verdict in BAD}
+        quarantined = {test.id for test in summary.tests if test.quarantined and test.verdict in ("passed", "xpassed")}
+        if (bad or quarantined) and (database_file().exists() or _has_earlier_runs(summary)):
+            from proctor._history.queue import look_up
 
-            return flaky_sentences({test.id for test in summary.tests if test.verdict in BAD})
+            return look_up(bad, quarantined)
     return {}
 
 
-def _has_a_past(summary: Summary, state: Path) -> bool:
-    return any(state.glob("history.sqlite*")) or any(
-        not name.startswith(f"{summary.id}@") for name in os.listdir(state / PENDING_FOLDER)
-    )
+def latest_failure(test_id: str) -> str:
+    """The message of the test's newest bad attempt, or "" if the history has none. Never raises."""
+    with contextlib.suppress(Exception):
+        if database_file().exists() or queued_runs():
+            from proctor._history.queue import latest_message
+
+            return latest_message(test_id)
+    return ""
+
+
+def _has_earlier_runs(summary: Summary) -> bool:
+    return any(not entry.name.startswith(f"{summary.id}@") for entry in queued_runs())
 
 
 def _queue(summary: Summary, state: Path) -> None:
-    folder = state / PENDING_FOLDER
+    folder = queue_folder()
     folder.mkdir(exist_ok=True)  # fails where the run itself could not be kept
     entry = folder / f"{summary.id}@{tree_state(summary, state, _files_to_check(summary, state)) or ''}.json"
     try:
         os.link(state / "runs" / summary.id / store.SUMMARY_FILE, entry)
     except OSError:
         write_whole(entry, msgspec.json.encode(summary))
-    waiting = sorted(folder.iterdir())
-    fullness = max(len(waiting) / _MOST_PENDING, sum(path.stat().st_size for path in waiting) / _MOST_PENDING_BYTES)
+    queued = list(folder.iterdir())
+    fullness = max(len(queued) / _MOST_QUEUED, sum(path.stat().st_size for path in queued) / _MOST_QUEUED_BYTES)
     if fullness >= 1:
-        from proctor._history.pending import fold_if_free
+        from proctor._history.queue import try_to_store_queued
 
-        if not fold_if_free() and fullness >= 2:
-            waiting[0].unlink()
+        if not try_to_store_queued() and fullness >= 2:
+            min(queued).unlink()
 
 
 def _files_to_check(summary: Summary, state: Path) -> int:
-    """A failure and the run after it are what tell a flake from a fix, and so are worth a longer look."""
-    mark = state / "history-red"
+    """A failure and the run after it tell a flake from a fix, so for those the check may take longer."""
+    last_run_failed = state / "history-red"
     if any(summary.counts.get(verdict) for verdict in BAD):
-        mark.touch()
+        last_run_failed.touch()
         return _FILES_NEAR_A_FAILURE
     try:
-        mark.unlink()
+        last_run_failed.unlink()
     except FileNotFoundError:
         return _FILES_ANY_RUN_CHECKS + int(summary.duration * _FILES_A_SECOND)
     return _FILES_NEAR_A_FAILURE

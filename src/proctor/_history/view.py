@@ -2,18 +2,18 @@
 
 import functools
 import sqlite3
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 import msgspec
 from msgspec.structs import replace
 
 from proctor._history import database
-from proctor._history.identity import key_of
-from proctor._history.remarks import remarks_on
-from proctor._history.results import FAILED, PASSED, RETRIED
-from proctor._history.runs import Run, labels_of
-from proctor._history.sheet import as_json
-from proctor._history.tally import Tallies, Tally
+from proctor._history.counts import TestCounts, count_tests
+from proctor._history.explain import explain
+from proctor._history.ids import key_of, likely_id
+from proctor._history.quarantine import override_lines
+from proctor._history.results import FAILED, RETRIED, SKIPPED
+from proctor._history.runs import Run, all_runs, parse_labels
 from proctor._model import statistics
 from proctor._model.history_view import Cell, FailureGroup, History, Mark, MarkOutcome, Rate, RunBurst, TestHistory
 from proctor._model.signatures import signature
@@ -28,24 +28,18 @@ _interval = functools.cache(statistics.interval)
 
 def build_view(db: sqlite3.Connection, text: str) -> History:
     with database.transaction(db, "DEFERRED"):
-        names = _matches(db, text)
-        tallies = Tallies(db)
-        outlines: dict[int, TestHistory] = {}  # by the identity of the tally, which `found` keeps alive
-        found = list(tallies.of(names))
-        tests = []
-        for number, tally in found:
-            if id(tally) not in outlines:
-                outlines[id(tally)] = _outline(tally)
-            tests.append((replace(outlines[id(tally)], id=names[number]), number, tally))
-        tests.sort(key=lambda entry: _rank(entry[0]))
-        for test, number, tally in tests[:_MOST_DETAILED]:
-            _add_details(db, test, number, tally)
-        view = History(tests=[test for test, _, _ in tests], text=text, runs=len(tallies.runs))
-        view.bursts = _bursts(db, set(names))
-    if quiet := sum(run.unnamed_passes for run in tallies.runs.values()):
+        names, runs = _matches(db, text), all_runs(db)
+        counts = count_tests(db, runs, names)
+        outline = functools.cache(_outline)  # most tests share their counts with many others
+        tests = [(replace(outline(counts[number]), id=name), number) for number, name in names.items()]
+        tests = sorted((entry for entry in tests if entry[0].runs), key=lambda entry: _rank(entry[0]))
+        for test, number in tests[:_MOST_DETAILED]:
+            _add_details(db, test, number, counts[number])
+        view = History(tests=[test for test, _ in tests], text=text, runs=len(runs), bursts=_bursts(db, set(names)))
+    if incomplete := sum(run.incomplete for run in runs.values()):
         view.remarks = [
-            f"{plural(quiet, 'run')} came from logs that name no test that passed, so rates may read too high; "
-            "run pytest with -v or -rA, or keep its JUnit file."
+            f"{plural(incomplete, 'run')} came from logs that do not name every result, so passes may be missing "
+            "and rates leave those runs out; run pytest with -v or -rA, or keep its JUnit file."
         ]
     return view
 
@@ -59,20 +53,22 @@ def _matches(db: sqlite3.Connection, text: str) -> dict[int, str]:
     return dict(db.execute(f"{select} OR (id IS NULL AND instr(key, ?))", [text, key]))
 
 
-def _outline(tally: Tally) -> TestHistory:
+def _outline(counts: TestCounts) -> TestHistory:
+    by: dict[str, dict[str, Cell]] = {}
+    for (name, value), count in sorted(counts.by_label.items()):
+        by.setdefault(name, {})[value] = Cell(count.runs, count.failures)
     return TestHistory(
         id="",
-        runs=tally.runs,
-        failures=tally.failures,
-        skips=tally.skips,
-        flaky=tally.flaky,
-        by={
-            name: {value: Cell(count.runs, count.failures) for value, count in values.items()}
-            for name, values in tally.by_trait(labels_only=True).items()
-        },
-        retried=tally.retried,
-        interval=_interval(tally.bad, tally.ran),
-        remarks=remarks_on(tally),
+        runs=counts.all.runs,
+        failures=counts.all.failures,
+        skips=counts.all.skips,
+        flaky=counts.flaky,
+        by=by,
+        retried=counts.all.retried,
+        unrated=counts.all.ran - counts.rated.ran,
+        unrated_bad=counts.all.bad - counts.rated.bad,
+        interval=_interval(counts.rated.bad, counts.rated.ran),
+        remarks=explain(counts),
     )
 
 
@@ -81,58 +77,51 @@ def _rank(test: TestHistory) -> tuple[bool, float, int, bool, str]:
     return not test.flaky, -test.interval[0], -test.bad, test.ran > 0, test.id
 
 
-def _add_details(db: sqlite3.Connection, test: TestHistory, number: int, tally: Tally) -> None:
+def _add_details(db: sqlite3.Connection, test: TestHistory, number: int, counts: TestCounts) -> None:
+    values = Counter(name for name, _ in counts.by_trait)
     test.rates = [
         Rate(label=name, value=value, ran=count.ran, bad=count.bad, interval=_interval(count.bad, count.ran))
-        for name, values in tally.by_trait().items()
-        if name in test.by or len(values) > 1
-        for value, count in values.items()
+        for (name, value), count in sorted(counts.by_trait.items())
+        if name in test.by or values[name] > 1
     ]
     messages = dict(db.execute("SELECT run, text FROM messages WHERE test = ?", [number]))
-    outcomes = list(tally.outcomes())
-    test.strip = _strip(db, outcomes[-_LONGEST_STRIP:], messages)
-    test.failure_groups = _groups([run for run, flags in outcomes if flags & (FAILED | RETRIED)], messages)
-    if not tally.ran and (reason := db.execute("SELECT reason FROM skips WHERE test = ?", [number]).fetchone()):
+    test.strip = [_mark(run, flags, messages) for run, flags in counts.outcomes()[-_LONGEST_STRIP:]]
+    test.failure_groups = _groups([run for run, _ in counts.outcomes(FAILED | RETRIED)], messages)
+    if not test.ran and (reason := db.execute("SELECT reason FROM skips WHERE test = ?", [number]).fetchone()):
         test.remarks = [*test.remarks, f"The reason last given: {reason[0]}"]
+    if test.flaky:
+        only_junit = db.execute("SELECT 1 FROM tests WHERE key = ? AND id IS NULL", [test.id]).fetchone()
+        rate = f": {counts.rated.bad} of {counts.rated.ran} runs were bad" if counts.rated.bad else ""
+        test.override = override_lines(likely_id(test.id) if only_junit else test.id, f"flaky{rate}")
 
 
-def _strip(db: sqlite3.Connection, outcomes: list[tuple[Run, int]], messages: dict[int, str]) -> list[Mark]:
-    select = "SELECT number, source, attempt FROM runs WHERE number IN (SELECT value FROM json_each(?))"
-    rows = {row[0]: row for row in db.execute(select, [as_json([run.number for run, _ in outcomes])])}
-    return [
-        Mark(
-            outcome=_outcome(flags),
-            time=run.time,
-            source=rows[run.number][1],
-            commit=(run.revision or "").partition("+")[0] or None,
-            attempt=rows[run.number][2],
-            labels=labels_of(run.labels),
-            message=messages.get(run.number, ""),
-        )
-        for run, flags in outcomes
-    ]
-
-
-def _outcome(flags: int) -> MarkOutcome:
-    if flags & (FAILED | RETRIED):
-        return "failed" if flags & FAILED else "retried"
-    return "passed" if flags & PASSED else "skipped"
+def _mark(run: Run, flags: int, messages: dict[int, str]) -> Mark:
+    good: MarkOutcome = "skipped" if flags == SKIPPED else "passed"
+    return Mark(
+        outcome="failed" if flags & FAILED else "retried" if flags & RETRIED else good,
+        time=run.time,
+        source=run.source,
+        commit=(run.revision or "").partition("+")[0] or None,
+        attempt=run.attempt,
+        labels=parse_labels(run.labels),
+        message=messages.get(run.number, ""),
+    )
 
 
 def _groups(bad_runs: list[Run], messages: dict[int, str]) -> list[FailureGroup]:
-    shapes = {message: signature(message) for message in {"", *messages.values()}}
+    signatures = {message: signature(message) for message in {"", *messages.values()}}
     alike = defaultdict(list)
     for run in bad_runs:
-        alike[shapes[messages.get(run.number, "")]].append(run)
+        alike[signatures[messages.get(run.number, "")]].append(run)
     groups = [
         FailureGroup(
-            signature=shape or "(no message)",
+            signature=each or "(no message)",
             count=len(runs),
             example=messages.get(runs[-1].number, "(no message)"),
             first=runs[0].time,
             last=runs[-1].time,
         )
-        for shape, runs in alike.items()
+        for each, runs in alike.items()
     ]
     return sorted(groups, key=lambda group: (-group.count, -group.last))
 

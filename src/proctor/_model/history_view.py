@@ -1,7 +1,8 @@
 """What `proctor history show` knows: the `proctor.history/1` format.
 
 A run is "bad" for a test if the test ended badly in it or passed only on a retry. Rates are bad runs among those in
-which the test was not skipped. Intervals are exact, at 95%. Times are seconds since the epoch.
+which the test was not skipped, without the runs from logs that do not name every result. Intervals are exact, at 95%.
+Times are seconds since the epoch.
 """
 
 from typing import Literal
@@ -60,12 +61,15 @@ class TestHistory(Struct, kw_only=True, gc=False):
     flaky: bool
     by: dict[str, dict[str, Cell]]
     retried: int = 0  # runs in which it passed on a retry
-    interval: tuple[float, float] = (0.0, 1.0)  # of bad / ran
+    unrated: int = 0  # runs from logs that do not name every result
+    unrated_bad: int = 0  # the bad ones among them
+    interval: tuple[float, float] = (0.0, 1.0)  # of rated_bad / rated
     remarks: list[str] = []
     # Only the first tests of a long list have the rest.
     rates: list[Rate] = []
     strip: list[Mark] = []  # the latest runs, oldest first
     failure_groups: list[FailureGroup] = []  # largest first
+    override: list[str] = []  # of a flaky test: the lines of TOML that quarantine it
 
     @property
     def ran(self) -> int:
@@ -74,6 +78,14 @@ class TestHistory(Struct, kw_only=True, gc=False):
     @property
     def bad(self) -> int:
         return self.failures + self.retried
+
+    @property
+    def rated(self) -> int:
+        return self.ran - self.unrated
+
+    @property
+    def rated_bad(self) -> int:
+        return self.bad - self.unrated_bad
 
 
 class RunBurst(Struct, kw_only=True, gc=False):

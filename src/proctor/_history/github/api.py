@@ -1,26 +1,38 @@
 """GitHub's REST API: paging, rate limits, and downloads that leave the token behind."""
 
 import email.utils
+import io
+import re
 import time
+import urllib.request
 from collections.abc import Callable, Iterator
-from typing import IO, TypeVar
+from typing import IO, TYPE_CHECKING, TypeVar
+from urllib.parse import unquote, urljoin
 
-import httpx
 import msgspec
+import urllib3
+from urllib3.util import parse_url
 
 from proctor import __version__
-from proctor._history.documents import copy_within_limit
+from proctor._history.readers.files import copy_within_limit
 from proctor._model.errors import UsageError
 from proctor._model.text import show_duration
+
+if TYPE_CHECKING:
+    from urllib3 import BaseHTTPResponse
 
 T = TypeVar("T")
 
 _MOST_REDIRECTS = 5
-_MOST_WAITS = 6  # in a row, for one request
+_MOST_WAITS = 6  # for rate limits, in one request
 _LONGEST_WAIT = 3700.0  # a limit lasts an hour at most
-_FIRST_BLIND_WAIT = 60.0  # GitHub asks for this where it gives no time
+_FIRST_WAIT = 60.0  # GitHub asks for this where it gives no time
 _PAUSES_AFTER_A_FAULT = (0.5, 1.0, 2.0)
-_TIMEOUT = httpx.Timeout(60.0, connect=15.0)
+_TIMEOUT = urllib3.Timeout(connect=15.0, read=60.0)
+# No X-GitHub-Api-Version: a request that names a retired version fails, and one that names none gets a supported one.
+_HEADERS = {"Accept": "application/vnd.github+json", "Accept-Encoding": "gzip", "User-Agent": f"proctor/{__version__}"}
+_STREAM = {"preload_content": False, "enforce_content_length": True}
+_NEXT_PAGE = re.compile(r'<([^>]*)>\s*;\s*rel="?next\b')
 _HINTS = {
     401: "check the token in GH_TOKEN or GITHUB_TOKEN",
     403: "GH_TOKEN or GITHUB_TOKEN must hold a token that may read the repository's actions",
@@ -29,168 +41,124 @@ _HINTS = {
 
 
 class ApiError(UsageError):
-    def __init__(self, text: str, status: int = 0, at_api: bool = True) -> None:
-        super().__init__(text)
-        self.status = status
-        self.at_api = at_api  # and not at the host of a download
-
-    @property
-    def is_gone(self) -> bool:
-        return self.status in (404, 410)
-
-    @property
-    def is_lasting(self) -> bool:
-        """Whether further requests would fare no better."""
-        return self.at_api and self.status in (0, 401, 403, 429)
+    def __init__(self, url: str, text: str, status: int = 0, at_api: bool = True) -> None:
+        super().__init__(f"{url.partition('?')[0]}: {text}")  # the query of a download's address is its signature
+        self.is_gone = status in (404, 410)
+        self.is_lasting = at_api and status in (0, 401, 403, 429)  # further requests would fail too
 
 
 class Api:
     def __init__(
         self, url: str, token: str, say: Callable[[str], None], sleep: Callable[[float], None] = time.sleep
     ) -> None:
-        try:
-            self.url = httpx.URL(url.rstrip("/") + "/")
-        except httpx.InvalidURL as error:
-            raise UsageError(f"--api-url: {error}") from None
-        if self.url.scheme not in ("http", "https") or not self.url.host or self.url.userinfo:
+        self._url = url.rstrip("/") + "/"
+        if not re.fullmatch(r"https?://[^/@\s?#]+/[^\s?#]*", self._url):
             raise UsageError("--api-url: give an address such as https://HOST/api/v3, without a user or a password")
         if not (token.isascii() and token.isprintable()) or " " in token:
             raise UsageError("the token in GH_TOKEN or GITHUB_TOKEN holds characters that no token has")
         self._token = token
         self._say = say
         self._sleep = sleep
-        try:
-            self._client = httpx.Client(timeout=_TIMEOUT, headers={"User-Agent": f"proctor/{__version__}"})
-        except (OSError, ValueError, ImportError, httpx.InvalidURL) as error:
-            raise UsageError(
-                f"the proxy or the certificates that the environment names are unusable: {error}"
-            ) from None
+        self._pools = {"": urllib3.PoolManager()}  # by proxy
 
     def close(self) -> None:
-        self._client.close()
+        for pool in self._pools.values():
+            pool.clear()
 
-    def get(self, path: str, shape: type[T]) -> T:
-        return self._json(self._address(path), shape)[0]
-
-    def pages(self, path: str, shape: type[T]) -> Iterator[T]:
+    def pages(self, path: str, page_type: type[T]) -> Iterator[T]:
         """Each page is asked for only when it is needed."""
-        url, seen = self._address(path).copy_merge_params({"per_page": 100}), set()
+        url, seen = f"{self._url}{path}{'&' if '?' in path else '?'}per_page=100", set()
         while url not in seen:
             seen.add(url)
-            page, following = self._json(url, shape)
-            yield page
-            if following is None:
-                return
-            url = following
+            response = self._fetch(url, body := io.BytesIO())
+            try:
+                yield msgspec.json.decode(body.getvalue(), type=page_type)
+            except (msgspec.DecodeError, UnicodeError) as error:
+                raise ApiError(url, f"not an answer of GitHub's API ({error})", response.status) from None
+            if following := _NEXT_PAGE.search(response.headers.get("link", "")):
+                url = urljoin(url, following[1])
 
     def download(self, path: str, file: IO[bytes]) -> None:
-        def save(response: httpx.Response) -> None:
-            file.seek(0)
-            file.truncate()
-            copy_within_limit(response.iter_bytes(), file)
+        self._fetch(self._url + path, file)
 
-        self._fetch(self._address(path), save)
-
-    def _address(self, path: str) -> httpx.URL:
-        return self.url.join(path)
-
-    def _json(self, url: httpx.URL, shape: type[T]) -> tuple[T, httpx.URL | None]:
-        response = self._fetch(url, httpx.Response.read)
-        try:
-            following = response.links.get("next", {}).get("url")
-            return msgspec.json.decode(response.content, type=shape), url.join(following) if following else None
-        except (msgspec.DecodeError, UnicodeError, httpx.InvalidURL) as error:
-            raise ApiError(f"{_shown(url)}: not an answer of GitHub's API ({error})", response.status_code) from None
-
-    def _fetch(self, url: httpx.URL, take: Callable[[httpx.Response], object]) -> httpx.Response:
+    def _fetch(self, url: str, file: IO[bytes]) -> "BaseHTTPResponse":
         """Each try begins at the API, since the address of a download is good for only a minute."""
         pauses, waits = list(_PAUSES_AFTER_A_FAULT), 0
         while True:
             try:
-                response = self._follow(url, take)
+                response, last_url, at_api = self._follow_redirects(url, file)
             except ApiError:
                 if not pauses:
                     raise
                 self._sleep(pauses.pop(0))
                 continue
-            if response.is_success:
+            if (status := response.status) < 300:
                 return response
-            if (wait := _wait_for_limit(response, waits)) is not None and waits < _MOST_WAITS:
+            file.seek(0)
+            message = _message(file.read(1 << 16)) or response.reason or ""
+            if (wait := _wait_for_limit(response, message, waits)) is not None and waits < _MOST_WAITS:
                 waits += 1
                 self._say(f"GitHub's rate limit is reached; waiting {show_duration(wait)}")
                 self._sleep(wait)
-            elif pauses and (
-                response.is_server_error or (response.status_code == 403 and not self._is_own(response.url))
-            ):
+            elif pauses and (status >= 500 or (status == 403 and not at_api)):
                 self._sleep(pauses.pop(0))
             else:
-                raise self._refusal(response, limited=wait is not None)
+                hint = "try again later" if wait else _HINTS.get(status) if at_api else None
+                text = f"{status} {self._masked(message)[:200]}" + (f"; {hint}" if hint else "")
+                raise ApiError(last_url, text, status, at_api)
 
-    def _follow(self, url: httpx.URL, take: Callable[[httpx.Response], object]) -> httpx.Response:
-        # httpx would keep the token on the way from http to https; here any change of origin drops it for good.
-        trusted = True
+    def _follow_redirects(self, url: str, file: IO[bytes]) -> tuple["BaseHTTPResponse", str, bool]:
+        """Writes the body to `file`. Once a request has left the API's scheme, host and port, none has the token."""
+        at_api = True
         for _ in range(_MOST_REDIRECTS):
-            trusted = trusted and self._is_own(url)
             try:
-                with self._client.stream("GET", url, headers=self._headers() if trusted else {}) as response:
-                    self._client.cookies.clear()
-                    if response.has_redirect_location:
-                        response.read()
-                        url = url.join(response.headers["Location"])
-                        continue
-                    (take if response.is_success else httpx.Response.read)(response)
-                    return response
-            except (httpx.HTTPError, httpx.InvalidURL) as error:
-                reason = self._masked(str(error)) or type(error).__name__
-                raise ApiError(f"{_shown(url)}: {reason}", at_api=trusted) from None
-        raise ApiError(f"{_shown(url)}: too many redirects", at_api=False)
+                at_api = at_api and parse_url(url)[:4] == parse_url(self._url)[:4]
+                headers = _HEADERS | ({"Authorization": f"Bearer {self._token}"} if at_api and self._token else {})
+                response = self._pool(url).urlopen(
+                    "GET", url, False, headers=headers, retries=False, timeout=_TIMEOUT, **_STREAM
+                )
+                with response:
+                    file.truncate(file.seek(0))
+                    copy_within_limit(response.stream(), file)
+                if not (location := response.get_redirect_location()):
+                    return response, url, at_api
+                url = urljoin(url, location)
+            except (urllib3.exceptions.HTTPError, ValueError) as error:
+                raise ApiError(url, self._masked(str(error)), at_api=at_api) from None
+        raise ApiError(url, "too many redirects", at_api=False)
 
-    def _is_own(self, url: httpx.URL) -> bool:
-        return (url.scheme, url.host, url.port) == (self.url.scheme, self.url.host, self.url.port)
-
-    def _headers(self) -> dict[str, str]:
-        headers = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
-        return headers | ({"Authorization": f"Bearer {self._token}"} if self._token else {})
-
-    def _refusal(self, response: httpx.Response, limited: bool) -> ApiError:
-        status, own = response.status_code, self._is_own(response.url)
-        hint = "try again later" if limited else _HINTS.get(status) if own else None
-        text = f"{_shown(response.url)}: {status} {self._masked(_message(response))[:200]}"
-        return ApiError(f"{text}; {hint}" if hint else text, status, own)
+    def _pool(self, url: str) -> urllib3.PoolManager:
+        """urllib3 trusts the system's certificates by itself, but does not read the proxy from the environment."""
+        address, proxies = parse_url(url), urllib.request.getproxies()
+        proxy = proxies.get(address.scheme or "") or proxies.get("all", "")
+        if not proxy or urllib.request.proxy_bypass(address.netloc or ""):
+            return self._pools[""]
+        if proxy not in self._pools:
+            parsed = parse_url(proxy if "://" in proxy else f"http://{proxy}")
+            login = urllib3.make_headers(proxy_basic_auth=parsed.auth and unquote(parsed.auth))
+            self._pools[proxy] = urllib3.ProxyManager(parsed._replace(auth=None).url, proxy_headers=login)
+        return self._pools[proxy]
 
     def _masked(self, text: str) -> str:
+        text = re.sub(r"(?<=://)\S*@", "***@", text)  # a proxy's password
         return " ".join((text.replace(self._token, "***") if self._token else text).split())
 
 
-def _shown(url: httpx.URL) -> str:
-    """The query of a download's address is its signature."""
-    return str(url.copy_with(query=None))
-
-
-def _message(response: httpx.Response) -> str:
+def _message(body: bytes) -> str:
     try:
-        return str(response.json()["message"])
-    except (ValueError, LookupError, TypeError):
-        return response.reason_phrase
+        return str(msgspec.json.decode(body)["message"])
+    except (msgspec.DecodeError, ValueError, LookupError, TypeError):
+        return ""
 
 
-def _wait_for_limit(response: httpx.Response, waits: int) -> float | None:
+def _wait_for_limit(response: "BaseHTTPResponse", message: str, waits: int) -> float | None:
     """Seconds to wait, as GitHub's guide to rate limits has it; None if this is no rate limit."""
     headers = response.headers
-    if response.status_code not in (403, 429):
+    if response.status not in (403, 429):
         return None
     if (after := headers.get("retry-after", "")).isdecimal():
         return min(max(float(after), 1.0), _LONGEST_WAIT)
     if headers.get("x-ratelimit-remaining") == "0" and (reset := headers.get("x-ratelimit-reset", "")).isdecimal():
-        return min(max(float(reset) - _server_time(response), 0.0) + 1.0, _LONGEST_WAIT)
-    if response.status_code == 429 or "rate limit" in _message(response).lower():
-        return _FIRST_BLIND_WAIT * (1 << waits)
-    return None
-
-
-def _server_time(response: httpx.Response) -> float:
-    """The reset is by the server's clock, which ours need not match."""
-    try:
-        return email.utils.parsedate_to_datetime(response.headers["date"]).timestamp()
-    except (KeyError, ValueError, TypeError):
-        return time.time()
+        date = email.utils.parsedate_tz(headers.get("date"))  # the reset is by the server's clock, not ours
+        return min(max(float(reset) - (email.utils.mktime_tz(date) if date else time.time()), 0.0) + 1.0, _LONGEST_WAIT)
+    return _FIRST_WAIT * (1 << waits) if response.status == 429 or "rate limit" in message.lower() else None

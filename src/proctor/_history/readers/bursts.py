@@ -31,19 +31,10 @@ _PHRASES = {
 _MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(?:[.,](\d+))?(Z|[+-]\d\d:?\d\d)?")
 
 
-def count_deaths(messages: list[str]) -> int:
-    """One look at them all is enough for most files."""
-    return sum(signal_in(each) is not None for each in messages) if _has_a_hint("\n".join(messages)) else 0
-
-
-def _has_a_hint(text: str) -> bool:
-    return any(map(text.__contains__, _HINTS))
-
-
 def signal_in(message: str) -> str | None:
     """The signal that a failure's message blames, if any."""
     text = message[:_LONGEST]
-    if not _has_a_hint(text):
+    if not any(map(text.__contains__, _HINTS)):  # far quicker than the patterns
         return None
     lower = text.lower()
     if found := _NAMED.search(text):
@@ -53,7 +44,7 @@ def signal_in(message: str) -> str | None:
     return next((signal for phrase, signal in _PHRASES.items() if phrase in lower), None)
 
 
-def moment(text: str) -> float | None:
+def parse_time(text: str) -> float | None:
     """Seconds since the epoch of an ISO 8601 time, with any number of decimals. Without a zone it is local."""
     if not (found := _MOMENT.match(text)):
         return None

@@ -38,6 +38,14 @@ def plain_id(test_id: str) -> str:
     return test_id[:head] + without_group(test_id[head:]) if head > 1 else test_id
 
 
+def likely_id(key: str) -> str:
+    """The node id of a test that only JUnit has named, on the assumption that classes begin with a capital."""
+    owner, colons, name = key.partition("::")
+    parts = owner.split(".")
+    classes = next((at for at, part in enumerate(parts) if at and part[:1].isupper()), len(parts))
+    return "::".join(["/".join(parts[:classes]) + ".py", *parts[classes:], name]) if colons else key
+
+
 def module_of_classname(classname: str) -> str:
     """`tests.test_api` of `tests.test_api.TestRoutes`. Where no part looks like a test module, the class stands in."""
     parts = classname.split(".")

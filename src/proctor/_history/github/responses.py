@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from proctor._history.deaths import moment
+from proctor._history.readers.bursts import parse_time
 
 _CLOCK_SLACK = 2.0  # seconds; jobs and artifacts are timed by different services
 
@@ -43,11 +43,11 @@ class Job(Struct):
 
     @property
     def start(self) -> float:
-        return moment(self.started_at or "") or 0.0
+        return parse_time(self.started_at or "") or 0.0
 
     @property
     def end(self) -> float:
-        return moment(self.completed_at or "") or self.start
+        return parse_time(self.completed_at or "") or self.start
 
 
 class Artifact(Struct):
@@ -59,7 +59,7 @@ class Artifact(Struct):
 
     @property
     def time(self) -> float:
-        return moment(self.created_at or "") or float("inf")
+        return parse_time(self.created_at or "") or float("inf")
 
 
 class Workflow(Struct):
@@ -101,7 +101,7 @@ def attempt_of(artifact: Artifact, jobs: Sequence[Job]) -> int:
     return max((job.run_attempt for job in jobs if 0 < job.start <= artifact.time), default=1)
 
 
-def makers_of(artifact: Artifact, jobs: Sequence[Job]) -> list[Job]:
+def uploaders_of(artifact: Artifact, jobs: Sequence[Job]) -> list[Job]:
     """Those of an attempt's jobs that may have uploaded it: by time, and then by the words that their names share."""
     running = [job for job in jobs if job.start - _CLOCK_SLACK <= artifact.time <= job.end + _CLOCK_SLACK] or jobs
     words = _words(artifact.name)

@@ -22,8 +22,8 @@ DEEPEST_ARCHIVE = 3
 
 UNREADABLE = (Refused, OSError, EOFError, zipfile.BadZipFile, zlib.error, NotImplementedError, UnicodeDecodeError)
 
-_NOT_TEXT = (".whl", ".jar", ".egg", ".docx", ".xlsx", ".npz", ".pt")  # zip archives, but of no results
-_CLUTTER = ("__MACOSX", "__pycache__", "node_modules")
+_OTHER_ARCHIVES = (".whl", ".jar", ".egg", ".docx", ".xlsx", ".npz", ".pt")  # zip archives, but of no results
+_IGNORED_FOLDERS = ("__MACOSX", "__pycache__", "node_modules")
 
 
 @dataclass
@@ -33,10 +33,13 @@ class Document:
     named: bool  # by the user, and not found in a folder or an archive
 
 
-@dataclass
-class Unreadable:
-    name: str
-    reason: str
+def _unreadable(name: str, error: Exception) -> Document:
+    """Stands for a file that could not even be opened, so that callers handle every failure in one place."""
+
+    def fail() -> IO[bytes]:
+        raise Refused(reason_of(error))
+
+    return Document(name, fail, named=True)
 
 
 def reason_of(error: Exception) -> str:
@@ -55,7 +58,7 @@ def copy_within_limit(chunks: Iterator[bytes], file: IO[bytes]) -> None:
 
 
 @contextlib.contextmanager
-def _spooled(stream: IO[bytes]) -> Iterator[IO[bytes]]:
+def _copied_to_disk(stream: IO[bytes]) -> Iterator[IO[bytes]]:
     with tempfile.TemporaryFile() as file:
         copy_within_limit(iter(lambda: stream.read(1 << 20), b""), file)
         yield file
@@ -66,43 +69,41 @@ def _check_size(size: int, what: str = "it is") -> None:
         raise Refused(f"{what} larger than the limit of {LARGEST // 10**6:,} MB")
 
 
-def documents(path: str) -> Iterator[Document | Unreadable]:
-    """Each is valid until the next is taken."""
-    if os.path.isdir(path):
-        return _in_folder(path)
-    return _in_file(path, named=True)
+def documents(path: str) -> Iterator[Document]:
+    """A document can be opened only until the next one is taken."""
+    return _in_folder(path) if os.path.isdir(path) else _in_file(path, named=True)
 
 
-def _in_folder(top: str) -> Iterator[Document | Unreadable]:
+def _in_folder(top: str) -> Iterator[Document]:
     trouble: list[OSError] = []
     for folder, folders, files in os.walk(top, onerror=trouble.append):
-        folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in _CLUTTER)
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in _IGNORED_FOLDERS)
         if store.JOURNAL_FILE in files and store.SUMMARY_FILE in files:  # a run's directory: its logs say the same
             folders[:], files = [], [store.SUMMARY_FILE]
         for name in sorted(files):
             if not name.startswith(".") and os.path.isfile(path := os.path.join(folder, name)):
                 yield from _in_file(path, named=False)
-    yield from (Unreadable(clean(str(error.filename)), reason_of(error)) for error in trouble)
+    yield from (_unreadable(clean(str(error.filename)), error) for error in trouble)
 
 
-def _in_file(path: str, named: bool) -> Iterator[Document | Unreadable]:
+def _in_file(path: str, named: bool) -> Iterator[Document]:
     name = "standard input" if path == "-" else clean(path)
     with contextlib.ExitStack() as stack:
         try:
             file: IO[bytes] = stack.enter_context(open(0 if path == "-" else path, "rb", closefd=path != "-"))
-            facts = os.fstat(file.fileno())
-            if stat.S_ISCHR(facts.st_mode) or stat.S_ISBLK(facts.st_mode):
+            status = os.fstat(file.fileno())
+            if stat.S_ISCHR(status.st_mode) or stat.S_ISBLK(status.st_mode):
                 raise Refused("a device, and no file")
-            _check_size(facts.st_size)
-            if not stat.S_ISREG(facts.st_mode):
-                file = stack.enter_context(_spooled(file))
+            _check_size(status.st_size)
+            if not stat.S_ISREG(status.st_mode):
+                file = stack.enter_context(_copied_to_disk(file))
         except UNREADABLE as error:
-            yield Unreadable(name, reason_of(error))
+            yield _unreadable(name, error)
             return
         yield from in_stream(name, file, named)
 
 
-def in_stream(name: str, file: IO[bytes], named: bool) -> Iterator[Document | Unreadable]:
+def in_stream(name: str, file: IO[bytes], named: bool) -> Iterator[Document]:
     def reopen() -> IO[bytes]:
         os.lseek(file.fileno(), 0, os.SEEK_SET)
         return open(file.fileno(), "rb", closefd=False)
@@ -111,20 +112,22 @@ def in_stream(name: str, file: IO[bytes], named: bool) -> Iterator[Document | Un
 
 
 class _Archives:
-    """An archive and those within it share one allowance."""
+    """Opens an archive and those within it, which count together against the limits."""
 
     def __init__(self) -> None:
         self._size = 0
         self._members = 0
 
-    def expand(self, document: Document, depth: int) -> Iterator[Document | Unreadable]:
+    def expand(self, document: Document, depth: int) -> Iterator[Document]:
         with contextlib.ExitStack() as stack:
             try:
                 with document.open() as file:
-                    zipped = file.read(4) in (b"PK\x03\x04", b"PK\x05\x06") and not document.name.endswith(_NOT_TEXT)
+                    zipped = file.read(4) in (b"PK\x03\x04", b"PK\x05\x06") and not document.name.endswith(
+                        _OTHER_ARCHIVES
+                    )
                 archive = self._open(document, depth, stack) if zipped else None
             except UNREADABLE as error:
-                yield Unreadable(document.name, reason_of(error))
+                yield _unreadable(document.name, error)
                 return
             if archive is None:
                 yield document
@@ -138,7 +141,7 @@ class _Archives:
             raise Refused(f"archives are nested more than {DEEPEST_ARCHIVE} deep")
         file = stack.enter_context(document.open())
         if depth:  # seeking within a compressed member unpacks it again each time
-            file = stack.enter_context(_spooled(file))
+            file = stack.enter_context(_copied_to_disk(file))
         archive = stack.enter_context(zipfile.ZipFile(file))
         # zipfile never gives more of a member than its stated size.
         self._size += sum(member.file_size for member in archive.infolist())
@@ -167,5 +170,5 @@ def _members(archive: zipfile.ZipFile) -> Iterator[zipfile.ZipInfo]:
     for member in archive.infolist():
         *folders, name = member.filename.split("/")
         repeated = bool(folders) and folders[0] in jobs and name.endswith(".txt")
-        if name and not name.startswith(".") and not repeated and not any(each in _CLUTTER for each in folders):
+        if name and not name.startswith(".") and not repeated and not any(each in _IGNORED_FOLDERS for each in folders):
             yield member

@@ -2,28 +2,38 @@
 
 import itertools
 import re
+from collections import Counter
 from collections.abc import Container, Iterator
 from typing import IO, NamedTuple
 
-from proctor._history.results import FAILED, PASSED, RETRIED, SKIPPED
+from proctor._history.results import FAILED, PASSED, RETRIED, SKIPPED, XFAILED, XPASSED
 
 _LONGEST_LINE = 20_000
 _LONGEST_ENDING = 2_000  # a verdict with its reason; searching further back could take quadratic time
 
 _OUTCOMES = {
-    **dict.fromkeys(("PASSED", "XFAIL", "XPASS"), PASSED),
+    "PASSED": PASSED,
+    "XFAIL": XFAILED,
+    "XPASS": PASSED | XPASSED,
     **dict.fromkeys(("FAILED", "ERROR", "SUBFAILED", "SUBFAIL", "CRASHED", "TIMEOUT"), FAILED),
     "SKIPPED": SKIPPED,
-    "RERUN": RETRIED,
+    **dict.fromkeys(("RERUN", "RETRY"), RETRIED),  # pytest-rerunfailures and pytest-retry
 }
-_WORD = rf"(?P<word>{'|'.join(_OUTCOMES)})"
+_OUTCOME_OF_TOTAL = {
+    **{"passed": PASSED, "xfailed": XFAILED, "xpassed": PASSED | XPASSED, "rerun": RETRIED, "retried": RETRIED},
+    **dict.fromkeys(("failed", "error", "errors", "crashed", "timed", "timeout"), FAILED),
+}
+_DURATION = r"(?: [\[(]?(?:in )?\d+(?:\.\d+)? ?(?:[µumn]?s|secs?|seconds)[\])]?(?= |$))?"  # as PyTorch's conftest adds
+_WORD = rf"(?P<word>{'|'.join(_OUTCOMES)}){_DURATION}"
 _SUBTEST = r"(?:\[.{0,300}?\] ?)?(?:\(.{0,300}?\))?"  # [message] (name=value)
 # pytest describes a subtest after the word, and the older plugin before it.
-_WORD_OF_ANY = rf"(?:{_SUBTEST} (?=SUBFAIL))?{_WORD}(?:(?<=SUBFAILED) ?{_SUBTEST})?"
+_WORD_OF_ANY = rf"(?:{_SUBTEST} (?=SUBFAIL))?{_WORD}(?:(?<=SUBFAILED) ?{_SUBTEST}{_DURATION})?"
 _PROGRESS = r"(?:\[ *\d+(?:%|/ *\d+)\]|\d+(?:\.\d+)?(?:[um]?s|[mh] \d+[sm]))"
 _PATH = r"(?![A-Z]+ |\[)(?:[A-Za-z]:)?[^\s:'\"=]+(?: [^\s:'\"=]+){0,3}?\.\w+"
 
 _COLOUR = re.compile(r"\x1b(?:\[[0-9;?]*[A-Za-z]|[\]_][^\x07\x1b]*(?:\x07|\x1b\\))")
+# A conftest that adds text to a plugin's coloured word prints the word and its colour as a tuple.
+_WORD_WITH_COLOUR = re.compile(r"\('([A-Z]+)', \{'\w+': True\}\)")
 _PREFIX = re.compile(
     r"(?:[^\t]*\t[^\t]*\t)?\ufeff?"  # `gh run view --log` puts the job and the step first
     r"\[?(?P<time>(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?)\]?"
@@ -66,6 +76,8 @@ def lines(file: IO[str]) -> Iterator[Line]:
         while len(end) == _LONGEST_LINE and not end.endswith("\n"):
             end = file.readline(_LONGEST_LINE)
         text, stamp = _COLOUR.sub("", raw).lstrip("\ufeff"), ""
+        if "True})" in text:
+            text = _WORD_WITH_COLOUR.sub(r"\1", text)
         if prefix := _PREFIX.match(text):
             text, stamp = text[prefix.end() :], prefix["time"] or ""
         yield Line(text.strip().removeprefix("##[group]"), stamp, end.endswith("\n"))
@@ -93,6 +105,14 @@ def is_totals(text: str) -> bool:
     return bool(_TOTALS.match(text))
 
 
+def totals_by_outcome(totals: str) -> Counter[int]:
+    """`1 failed, 2 passed, 1 rerun in 0.3s`, as the number of lines that each outcome should have."""
+    counts: Counter[int] = Counter()
+    for number, word in re.findall(r"(\d{1,12}) ([a-z]+)", totals):
+        counts[_OUTCOME_OF_TOTAL.get(word, 0)] += int(number)
+    return counts
+
+
 def dots(text: str) -> tuple[str | None, str] | None:
     """The module, if it is named, and the marks of a line such as `test_a.py ..F. [ 40%]`."""
     return (found["module"], found["marks"]) if (found := _DOTS.match(text)) else None
@@ -114,7 +134,7 @@ def started_test(text: str) -> str:
 
 
 def late_verdict(test: str, text: str) -> Verdict | None:
-    """Output that lacks its newline runs into the word; a word after a blank is the test's own."""
+    """Output that lacks its newline runs into the word; a word after a blank is part of the test's output."""
     found = _AT_THE_END.search(text, len(text) - _LONGEST_ENDING)
     if found and (found.start() == 0 or text[found.start() - 1] not in " _" or text.endswith("%]")):
         return _verdict(test, found)
@@ -133,11 +153,11 @@ def listed_verdict(text: str, known: Container[str] = ()) -> Verdict | None:
         return None
     outcome = _OUTCOMES[found["word"]]
     test, rest = _split_id(found["rest"], known)
-    if found["word"] in ("PASSED", "RERUN") and not rest.startswith(" - "):
+    if found["word"] in ("PASSED", "RERUN", "RETRY") and not rest.startswith(" - "):
         test = _whole_id(found["rest"]) or test
     if not test and found["word"] == "ERROR" and (module := _MODULE.match(found["rest"])):
         test, rest = module[0], found["rest"][module.end() :]
-    return Verdict(test, outcome, "" if outcome == PASSED else rest.removeprefix(" - ")) if test else None
+    return Verdict(test, outcome, "" if outcome & (PASSED | XFAILED) else rest.removeprefix(" - ")) if test else None
 
 
 def _verdict(test: str, found: re.Match[str]) -> Verdict:
@@ -158,14 +178,15 @@ def _split_id(text: str, known: Container[str] = ()) -> tuple[str, str]:
     if not (found := _ID.match(text[:1000])):
         return "", text
 
-    def doubts(end: int) -> tuple[bool, ...]:
+    def unlikeliness(end: int) -> tuple[bool, ...]:
         before_message = end == len(text) or _MESSAGE.match(text, end)
         unclosed = text.count("[", 0, end) > text.count("]", 0, end)
         return _with_slashes(text[:end]) not in known, not before_message, unclosed
 
     end = found.end()
     if text[end : end + 1] == "[":
-        end = min((closer.end() for closer in itertools.islice(_CLOSER.finditer(text, end), 50)), key=doubts, default=0)
+        ends = (closer.end() for closer in itertools.islice(_CLOSER.finditer(text, end), 50))
+        end = min(ends, key=unlikeliness, default=0)
     return _with_slashes(text[:end]), text[end:]
 
 
