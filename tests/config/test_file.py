@@ -3,7 +3,7 @@ import pytest
 from proctor._config.file import load_settings_file
 from proctor._config.resolve import resolve
 from proctor._model.errors import UsageError
-from proctor._plan.planning import choose_plan, plan_agenda
+from proctor._plan.planning import choose_plan, plan_request
 
 STEP = '[[plan.ci.step]]\nname = "one"\n'
 
@@ -95,7 +95,7 @@ def test_step_then_plan_then_profile_then_file(project):
     file = load_settings_file()
 
     def job(**given):
-        return plan_agenda(file, choose_plan(file, None), given, full=False, only=[]).tasks[0].job
+        return plan_request(file, choose_plan(file, None), given, full=False, only=[]).tasks[0].job
 
     settings = job().settings
     assert (settings.retries, settings.load, settings.grace, settings.timeout) == (1, 2, 3, 4)

@@ -4,10 +4,10 @@ import dataclasses
 import os
 import shlex
 import sys
-from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from proctor._cli.arguments import Parser
 from proctor._cli.running import reports_even_on_error
 from proctor._config.command_line import HELP, split_options, unknown_option
 from proctor._config.file import SettingsFile, load_settings_file
@@ -15,10 +15,10 @@ from proctor._config.options import Layer
 from proctor._config.plans import Plan
 from proctor._config.resolve import for_a_command, resolve
 from proctor._model.errors import UsageError
-from proctor._plan.agenda import Agenda
-from proctor._plan.conduct import conduct
-from proctor._plan.planning import choose_plan, plan_agenda
-from proctor._plan.preflight import check_agenda
+from proctor._plan.planning import choose_plan, plan_request
+from proctor._plan.preflight import check_request
+from proctor._plan.request import RunRequest
+from proctor._plan.supervise import supervise
 from proctor._report.terminal.console import Terminal
 from proctor._store.runs import load_run
 
@@ -31,13 +31,6 @@ _OWN_OPTIONS = {
 _OF_THE_WHOLE_PLAN = ("deadline", "repeat", "until_fail")  # --like takes options step by step
 
 
-@dataclass
-class _Request:
-    name: str | None = None
-    full: bool = False
-    only: list[str] = field(default_factory=list)
-
-
 def main(args: list[str]) -> int:
     if any(word in HELP for word in args):
         from proctor._config.help import help_text
@@ -45,43 +38,31 @@ def main(args: list[str]) -> int:
         print(help_text("proctor plan [OPTIONS] [PLAN]", _ABOUT, _OWN_OPTIONS.items()))
         return 0
     if "--dry-run" in args:
-        agenda = _agenda([word for word in args if word != "--dry-run"], [])
-        check_agenda(agenda)
-        Terminal(sys.stdout).print("\n".join(_listing(agenda)))
+        request = _request([word for word in args if word != "--dry-run"], [])
+        check_request(request)
+        Terminal(sys.stdout).print("\n".join(_listing(request)))
         return 0
     with reports_even_on_error("plan", args, "unittest") as known_layers:
-        return conduct(_agenda(args, known_layers))
+        return supervise(_request(args, known_layers))
 
 
-def _agenda(args: list[str], known_layers: list[Layer]) -> Agenda:
+def _request(args: list[str], known_layers: list[Layer]) -> RunRequest:
     given, rest = split_options(args, "unittest")
-    request = _read_request(rest)
+    parser = Parser("proctor plan")
+    parser.add_argument("--full", action="store_true")
+    parser.add_argument("--only", action="append", default=[])
+    own, names = parser.parse_known_args(rest)
+    for word in names:
+        if word.startswith("-"):
+            raise unknown_option(word.partition("=")[0], [each.split()[0] for each in _OWN_OPTIONS])
+    if names[1:]:
+        raise UsageError(f"one plan at a time: got {names[0]!r} and {names[1]!r}; to pick a step, use --only")
     file = load_settings_file()
-    plan = choose_plan(file, request.name)
+    plan = choose_plan(file, names[0] if names else None)
     known_layers.append(plan.options)
     _enter(str(plan.table.file.parent))
-    agenda = plan_agenda(file, plan, given, full=request.full, only=request.only)
-    return _imitating(agenda, file, plan, given) if any(task.job.settings.like for task in agenda.tasks) else agenda
-
-
-def _read_request(words: list[str]) -> _Request:
-    request = _Request()
-    left = iter(words)
-    for word in left:
-        name, equals, value = word.partition("=")
-        if word == "--full":
-            request.full = True
-        elif name == "--only":
-            request.only.append(value if equals else next(left, ""))
-            if not request.only[-1]:
-                raise UsageError("--only needs a value: --only STEP")
-        elif word.startswith("-"):
-            raise unknown_option(name, [each.split()[0] for each in _OWN_OPTIONS])
-        elif request.name is None:
-            request.name = word
-        else:
-            raise UsageError(f"one plan at a time: got {request.name!r} and {word!r}; to pick a step, use --only")
-    return request
+    request = plan_request(file, plan, given, full=own.full, only=own.only)
+    return _imitating(request, file, plan, given) if any(task.job.settings.like for task in request.tasks) else request
 
 
 def _enter(folder: str) -> None:
@@ -91,12 +72,12 @@ def _enter(folder: str) -> None:
         os.environ["PWD"] = folder
 
 
-def _imitating(agenda: Agenda, file: SettingsFile, plan: Plan, given: Layer) -> Agenda:
+def _imitating(request: RunRequest, file: SettingsFile, plan: Plan, given: Layer) -> RunRequest:
     """Each step keeps its own arguments, and takes the rest from the step of its name in the other run."""
     from proctor._diagnose.like import choose_step, imitate_step
 
     tasks, preamble = [], []
-    for task, step in zip(agenda.tasks, plan.steps, strict=True):
+    for task, step in zip(request.tasks, plan.steps, strict=True):
         job = task.job
         if job.settings.like and not task.skip_reason:
             summary = load_run(job.settings.like)
@@ -112,14 +93,14 @@ def _imitating(agenda: Agenda, file: SettingsFile, plan: Plan, given: Layer) -> 
             job = replace(job, order=like.order if same else None)
             preamble += like.sentences if same else [f"That run has no step {job.name}: it takes only CPUs and seeds."]
         tasks.append(dataclasses.replace(task, job=job))
-    return dataclasses.replace(agenda, tasks=tasks, preamble=list(dict.fromkeys(preamble)))
+    return dataclasses.replace(request, tasks=tasks, preamble=list(dict.fromkeys(preamble)))
 
 
-def _listing(agenda: Agenda) -> list[str]:
-    whole = agenda.settings
-    lines = [f"plan {agenda.plan}", *(f"  requires {text}" for text in whole.require)]
+def _listing(request: RunRequest) -> list[str]:
+    whole = request.settings
+    lines = [f"plan {request.plan}", *(f"  requires {text}" for text in whole.require)]
     lines += (f"  wipes {path}" for path in whole.wipe)
-    for number, task in enumerate(agenda.tasks, 1):
+    for number, task in enumerate(request.tasks, 1):
         job = task.job
         lines.append(
             f"{number}. {job.name}: {shlex.join(job.args if job.runner == 'exec' else [job.runner, *job.args])}"

@@ -2,12 +2,12 @@
 
 import dataclasses
 
-from proctor._cli.running import reports_even_on_error, single_agenda
+from proctor._cli.running import reports_even_on_error, single_request
 from proctor._config.command_line import HELP, ambiguity, pytest_words, short_options, split_options
 from proctor._config.conftests import ambiguous_options
 from proctor._config.options import RESET, Layer
 from proctor._model.errors import UsageError
-from proctor._plan.conduct import conduct
+from proctor._plan.supervise import supervise
 
 _QUESTIONS = {"--version", "-V", "-VV", *HELP}
 _LISTINGS = {"--collect-only", "--collectonly", "--co", "--setup-plan", "--markers", "--cache-show"}
@@ -28,9 +28,9 @@ def main(args: list[str]) -> int:
             _print_help()
         if _QUESTIONS.isdisjoint(rest):
             given |= {} if _LISTINGS.isdisjoint(rest) else _JUST_ONCE
-            return conduct(single_agenda("run", "pytest", given, rest, short))
+            return supervise(single_request("run", "pytest", given, rest, short))
         given = {"json": None, "junitxml": None} | given | _JUST_ONCE  # the last real run's reports stay
-        return conduct(dataclasses.replace(single_agenda("run", "pytest", given, rest), keep=False))
+        return supervise(dataclasses.replace(single_request("run", "pytest", given, rest), keep=False))
 
 
 def _print_help() -> None:

@@ -6,19 +6,21 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from proctor._config.command_line import salvage_options
-from proctor._config.file import load_settings_file, salvage_report_paths
+from proctor._config.command_line import valid_options
+from proctor._config.file import load_settings_file, report_paths_despite_errors
 from proctor._config.options import Layer
 from proctor._config.resolve import for_a_command, merge, resolve
 from proctor._model import verdicts
 from proctor._model.errors import UsageError
 from proctor._model.job import Job
 from proctor._model.summary import Runner
-from proctor._plan.agenda import Agenda, Task
 from proctor._plan.reports import ReportFile, report_files, unwritten_junit, write_refusal
+from proctor._plan.request import RunRequest, Task
 
 
-def single_agenda(command: str, runner: Runner, given: Layer, args: list[str], short: tuple[str, ...] = ()) -> Agenda:
+def single_request(
+    command: str, runner: Runner, given: Layer, args: list[str], short: tuple[str, ...] = ()
+) -> RunRequest:
     file = load_settings_file()
     job, preamble = Job(runner, args, resolve(given, file=file)), []
     if job.settings.like:
@@ -29,13 +31,13 @@ def single_agenda(command: str, runner: Runner, given: Layer, args: list[str], s
         job = Job(runner, like.args, settings, hash_seed=like.hash_seed, random_seed=like.random_seed, order=like.order)
     if runner == "exec":
         job = replace(job, settings=for_a_command(job.settings, given))
-    return Agenda(command, job.settings, [Task(replace(job, short_options=short))], preamble=preamble)
+    return RunRequest(command, job.settings, [Task(replace(job, short_options=short))], preamble=preamble)
 
 
 @contextlib.contextmanager
 def reports_even_on_error(command: str, args: Sequence[str], runner: Runner) -> Iterator[list[Layer]]:
     """Whatever stops the run short, its reports are written, and red. A plan adds its own options to the list."""
-    given = salvage_options(args, runner)  # now, since a plan changes the working directory
+    given = valid_options(args, runner)  # now, since a plan changes the working directory
     layers: list[Layer] = []
 
     def leave_reports(status: int, reason: str) -> None:
@@ -63,7 +65,7 @@ def _known_reports(layers: list[Layer]) -> list[ReportFile]:
     try:
         settings = resolve(*layers)
     except UsageError:
-        settings = merge([*salvage_report_paths(merge(layers).profile), *layers])
+        settings = merge([*report_paths_despite_errors(merge(layers).profile), *layers])
     inputs = {os.path.realpath(path) for path in (settings.like, settings.shard_by) if path}
     return [
         file for file in report_files(settings.json, settings.junitxml) if os.path.realpath(file.path) not in inputs

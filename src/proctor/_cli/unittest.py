@@ -1,8 +1,8 @@
 """`proctor unittest`."""
 
-from proctor._cli.running import reports_even_on_error, single_agenda
+from proctor._cli.running import reports_even_on_error, single_request
 from proctor._config.command_line import HELP, split_options
-from proctor._plan.conduct import conduct
+from proctor._plan.supervise import supervise
 
 _ABOUT = (
     "Supervise the standard library's runner. Names and unittest's own options (-v, -q, -k, -f, -b, --locals) are as "
@@ -18,4 +18,4 @@ def main(args: list[str]) -> int:
 
             print(help_text("proctor unittest [OPTIONS] [NAME...]", _ABOUT))
             return 0
-        return conduct(single_agenda("unittest", "unittest", given, rest))
+        return supervise(single_request("unittest", "unittest", given, rest))

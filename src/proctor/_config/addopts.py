@@ -1,4 +1,4 @@
-"""Where pytest's own configuration sends its JUnit file, for a run in which pytest never starts and cannot say."""
+"""Where pytest's own configuration sends its JUnit file, for a run in which pytest never starts."""
 
 import configparser
 import contextlib
@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from proctor._config.command_line import salvage_options
+from proctor._config.command_line import valid_options
 from proctor._config.file import read_toml
 from proctor._model.errors import UsageError
 
@@ -30,7 +30,7 @@ def pytests_junit_path(args: Sequence[str], env: Mapping[str, str]) -> str | Non
     for source in (_configured(), env.get("PYTEST_ADDOPTS", ""), args):
         with contextlib.suppress(ValueError):  # unbalanced quotes
             words = shlex.split(source) if isinstance(source, str) else list(map(str, source))
-            found = salvage_options(words, "pytest").get("junitxml", found)
+            found = valid_options(words, "pytest").get("junitxml", found)
     return found
 
 

@@ -83,8 +83,8 @@ def _may_be_a_conftests(name: str) -> bool:
     return name.startswith("--") and (name in _SPELLINGS or name in _NEGATIONS)
 
 
-def salvage_options(args: Sequence[str], runner: Runner) -> Layer:
-    """The sound options of a command line that has a mistake, so that its reports can still be written."""
+def valid_options(args: Sequence[str], runner: Runner) -> Layer:
+    """The valid options of a command line that has a mistake, so that its reports can still be written."""
     layer: Layer = {}
     for token in _tokens(args, runner):
         if isinstance(token, _Given):
@@ -104,7 +104,7 @@ def unknown_option(name: str, others: Sequence[str] = ()) -> UsageError:
 
 
 def _tokens(args: Sequence[str], runner: Runner) -> Iterator[_Given | str]:
-    """Never raises: what is proctor's to judge comes as a _Given, and the runner's words as they are."""
+    """proctor's options come as a _Given, unchecked, and the runner's arguments as they are."""
     left = deque(args)
     while left and (word := left.popleft()) != "--":
         name, value = _name_and_value(word)

@@ -50,7 +50,7 @@ def load_settings_file() -> SettingsFile:
     return _read(table) if table else SettingsFile()
 
 
-def salvage_report_paths(profile: str | None) -> list[Layer]:
+def report_paths_despite_errors(profile: str | None) -> list[Layer]:
     """Where a file with a mistake in it sends its reports, as far as that can be told."""
     layers = []
     with contextlib.suppress(UsageError):
@@ -83,7 +83,7 @@ def _own_file(path: Path) -> Table | None:
 
 def _tool_table(path: Path) -> Table | None:
     if not os.path.isfile(path) or "proctor" not in (text := _read_text(path)):
-        return None  # spares most runs the import of a TOML parser
+        return None  # saves most runs the import of a TOML parser
     tools = _parse(path, text).get("tool")
     if not isinstance(tools, dict) or "proctor" not in tools:
         return None

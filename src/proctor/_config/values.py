@@ -11,7 +11,7 @@ from proctor._model.kinds import Kind, choice, filled_text, text, whole_number
 from proctor._model.units import parse_size
 
 _HIGHEST_CPU = 65535
-_MOST_PROCESSES = 4096  # more is a slip of the finger, which would bring the machine down
+_MOST_PROCESSES = 4096  # more is a typing error, which would bring the machine down
 _NOTHING = ("", "none")
 
 

@@ -77,7 +77,7 @@ def check_thresholds(step: Step, tests: Sequence[TestResult], by_default: bool =
 
 
 def left_to_merge(step: Step) -> list[str]:
-    """The gates of a shard that only the merge of all shards can vouch for."""
+    """The gates of a shard that only the merge of all shards can check."""
     if step.shard is None or step.shard.count == 1:
         return []
     settings = step.settings

@@ -22,11 +22,15 @@ class Job(Struct, frozen=True, omit_defaults=True):
     # workers; with several, each is one worker's. An id that the collection lacks is left out, with a note.
     order: list[list[str]] | None = None
     modules: list[str] | None = None  # import no test module but these, named as in `TestResult.module`
+    # Ids to run before all others. If `modules` lacks one's module, that is imported too, but gives no other test.
+    first: tuple[str, ...] = ()
     limits: dict[str, float] = {}  # by test id: seconds that shorten each phase's clock
     list_only: bool = False  # select, and run nothing: the tests are recorded as `not_run`
     # inherit: proctor's own streams. tee: to the step's log, and from there to the console. log: to the log alone.
     output: Literal["inherit", "tee", "log"] = "inherit"
     forked: bool = False  # start the runner from a template, which pays when many jobs are alike
+    # With `forked`: the template also holds the installed libraries that earlier jobs of this engine imported.
+    warm: bool = False
     experiment: dict[str, Any] = {}  # plain data for `_agent.experiments`
     # proctor's options that were typed without `--proctor-`. The run is refused if a conftest defines one of them too.
     short_options: tuple[str, ...] = ()

@@ -17,7 +17,7 @@ _TOLERANCE = 5  # percent by which the longest share may grow, for the sake of k
 
 
 class _Unit(NamedTuple):
-    """Tests that cannot be parted: a group, or all the occurrences of one id."""
+    """Tests that must stay together: a group, or all the occurrences of one id."""
 
     module: str
     first_id: str
@@ -42,7 +42,11 @@ def share(
     heavy = [[unit] for unit in units if unit.cost * 100 > fair * _TOLERANCE]
     light = [unit for unit in units if unit.cost * 100 <= fair * _TOLERANCE]
     # From the one that sets up the fewest fixtures twice to the one that balances best.
-    divisions = [_deal(modules, count), _pour(units, _deal([], count)), _pour(light, _deal(heavy, count))]
+    divisions = [
+        _assign_whole(modules, count),
+        _fill_evenly(units, _assign_whole([], count)),
+        _fill_evenly(light, _assign_whole(heavy, count)),
+    ]
     longest = [max(map(_cost, division)) for division in divisions]
     allowed = min(longest) * (100 + _TOLERANCE) // 100
     chosen = next(division for division, cost in zip(divisions, longest, strict=True) if cost <= allowed)
@@ -83,7 +87,7 @@ def _cost(units: Iterable[_Unit]) -> int:
     return sum(unit.cost for unit in units)
 
 
-def _deal(blocks: list[list[_Unit]], count: int) -> _Division:
+def _assign_whole(blocks: list[list[_Unit]], count: int) -> _Division:
     """Each block, the longest first, goes whole to the share that has least."""
     division: _Division = [[] for _ in range(count)]
     loads = [(0, number) for number in range(count)]
@@ -94,7 +98,7 @@ def _deal(blocks: list[list[_Unit]], count: int) -> _Division:
     return division
 
 
-def _pour(units: list[_Unit], division: _Division) -> _Division:
+def _fill_evenly(units: list[_Unit], division: _Division) -> _Division:
     """Fill the shares to one level, the fullest first, each with an unbroken run of `units`."""
     shares = sorted(division, key=_cost, reverse=True)
     left = _cost(units) + sum(map(_cost, shares))

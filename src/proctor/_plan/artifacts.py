@@ -96,4 +96,4 @@ def _against_schema(artifact: WantedArtifact) -> str | None:
     try:
         return fault_in(artifact.path, load_validator(artifact.schema))
     except UsageError as error:
-        return f"could not be held against its schema: {error}"
+        return f"could not be checked against its schema: {error}"

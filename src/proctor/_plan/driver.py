@@ -1,9 +1,8 @@
-"""Takes an agenda through the engine, round by round and step by step."""
+"""Takes a request through the engine, round by round and step by step."""
 
 import contextlib
 import itertools
 from collections.abc import Iterator
-from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -14,56 +13,52 @@ from proctor._model.errors import UsageError
 from proctor._model.job import Console, Job
 from proctor._model.summary import Incident, Summary
 from proctor._model.text import clean
-from proctor._plan.admission import Admission, gpus_for_header
-from proctor._plan.agenda import Agenda, Rounds, Task
 from proctor._plan.preflight import check_python
+from proctor._plan.request import Rounds, RunRequest, Task
+from proctor._plan.requirement_checker import RequirementChecker, gpus_for_header
 from proctor._plan.wipe import wipe
 from proctor._report.terminal.console import Terminal
 
-# What pytest says with these it will say in every round.
-_POINTLESS_TO_REPEAT = (verdicts.INTERRUPTED, verdicts.USAGE_ERROR, verdicts.NOTHING_COLLECTED)
+# A round that ends with one of these would end the same way every time.
+_FINAL_STATUSES = (verdicts.INTERRUPTED, verdicts.USAGE_ERROR, verdicts.NOTHING_COLLECTED)
 
 
 class Driver:
-    def __init__(self, engine: Engine, agenda: Agenda, terminal: Terminal, console: Console) -> None:
+    def __init__(self, engine: Engine, request: RunRequest, terminal: Terminal, console: Console) -> None:
         self._engine = engine
-        self._agenda = agenda
+        self._request = request
         self._terminal = terminal
-        gpus = gpus_for_header(agenda)
+        gpus = gpus_for_header(request)
         if gpus is not None:
             terminal.print(f"proctor: GPUs: {', '.join(gpus) or 'none'}")
-        self._run = engine.open_run(
-            command=agenda.command,
+        self.run = engine.open_run(
+            command=request.command,
             console=console,
-            plan=agenda.plan,
-            deadline=agenda.settings.deadline,
-            keep=agenda.keep,
+            plan=request.plan,
+            deadline=request.settings.deadline,
+            keep=request.keep,
             gpus=gpus or [],
         )
-        self._admission = Admission(engine, self._run, agenda, terminal)
-        self._rounds = Rounds.of(agenda.settings)
-
-    @property
-    def junit_paths(self) -> list[Path]:
-        return [Path(path) for path in self._run.junit_paths]
+        self._requirements = RequirementChecker(engine, self.run, request, terminal)
+        self._rounds = Rounds.of(request.settings)
 
     def drive(self) -> Summary:
         try:
             self._run_rounds()
             self._recheck()
         except UsageError as error:
-            self._record_error(self._agenda.tasks[0].job, error, own_step=False)
-        return self._run.finish()
+            self._record_error(self._request.tasks[0].job, error, own_step=False)
+        return self.run.finish()
 
     def _run_rounds(self) -> None:
-        tasks = self._agenda.tasks
-        if obstacle := self._admission.check_whole_run():
+        tasks = self._request.tasks
+        if obstacle := self._requirements.check_whole_run():
             for task in tasks:
                 self._skip(task, 1, obstacle)
             return
         for number in self._count(self._rounds):
             if not self._stopped():
-                wipe(self._agenda.settings.wipe)
+                wipe(self._request.settings.wipe)
             status = self._run_round(number)
             if self._ends_rounds(self._rounds, status) or all(task.skip_reason or task.rounds for task in tasks):
                 break
@@ -76,11 +71,11 @@ class Driver:
 
     @staticmethod
     def _ends_rounds(rounds: Rounds, status: int) -> bool:
-        return status in _POINTLESS_TO_REPEAT or (rounds.until_fail and status != verdicts.GREEN)
+        return status in _FINAL_STATUSES or (rounds.until_fail and status != verdicts.GREEN)
 
     def _run_round(self, number: int) -> int:
         statuses, obstacle = [], ""
-        for task in self._agenda.tasks:
+        for task in self._request.tasks:
             if number > 1 and (task.rounds or task.skip_reason):
                 continue
             if task.skip_reason or obstacle or self._stopped():
@@ -89,12 +84,12 @@ class Driver:
             statuses.append(self._run_task(task, number))
             if task.stop_on_failure and statuses[-1] != verdicts.GREEN:
                 obstacle = f"step {task.job.name} was not green, and has stop-on-failure"
-        return verdicts.plan_status(statuses) if self._agenda.plan else verdicts.worst(statuses)
+        return verdicts.plan_status(statuses) if self._request.plan else verdicts.worst(statuses)
 
     def _run_task(self, task: Task, number: int) -> int:
-        """With all the rounds that it has of its own."""
+        """Run a step, with all the rounds that it has of its own."""
         statuses = []
-        with self._run.deadline(task.deadline) if task.deadline else contextlib.nullcontext():
+        with self.run.deadline(task.deadline) if task.deadline else contextlib.nullcontext():
             for each in self._count(task.rounds) if task.rounds else [number]:
                 statuses.append(self._run_step(task, each))
                 if task.rounds and self._ends_rounds(task.rounds, statuses[-1]):
@@ -103,57 +98,57 @@ class Driver:
 
     def _run_step(self, task: Task, number: int) -> int:
         rounds = task.rounds or self._rounds
-        logged = rounds.limit != 1 or (self._agenda.plan is not None and task.job.runner == "exec")
+        logged = rounds.limit != 1 or (self._request.plan is not None and task.job.runner == "exec")
         job = replace(task.job, round=number, output="tee" if logged else "inherit")
         title = ", ".join(filter(None, [job.name and f"step {job.name}", rounds.title(number)]))
         try:
             check_python(job.settings)
             wipe(task.wipe)
-            if obstacle := self._admission.check_step(job):
+            if obstacle := self._requirements.check_step(job):
                 self._skip(task, number, obstacle)
                 return verdicts.NO_EVIDENCE
             with self._watching_artifacts(task), self._terminal.section(title or None):
-                self._run.execute(job)
+                self.run.execute(job)
         except UsageError as error:
             self._record_error(job, error, own_step=True)
             if job.name:  # the closing report may be hours away
                 self._terminal.print(f"proctor: step {job.name} cannot start: {error}", "red")
             return verdicts.USAGE_ERROR
-        return verdicts.pytest_status(self._run.ledger.latest_step())
+        return verdicts.pytest_status(self.run.ledger.latest_step())
 
     def _watching_artifacts(self, task: Task) -> contextlib.AbstractContextManager[None]:
         if not task.artifacts:
             return contextlib.nullcontext()
         from proctor._plan.artifacts import watching
 
-        return watching(self._engine, self._run, task.artifacts)
+        return watching(self._engine, self.run, task.artifacts)
 
     def _recheck(self) -> None:
-        jobs = {task.job.name: task.job for task in self._agenda.tasks if task.job.settings.recheck}
+        jobs = {task.job.name: task.job for task in self._request.tasks if task.job.settings.recheck}
         if jobs and not self._stopped():
             from proctor._plan.recheck import recheck
 
-            recheck(self._engine, self._run, jobs, self._agenda.settings.deadline, self._terminal)
+            recheck(self._engine, self.run, jobs, self._request.settings.deadline, self._terminal)
 
     def _stopped(self) -> str:
-        """Why nothing more may start, if that is so."""
+        """Why nothing more may start; empty if it may."""
         if self._engine.interrupted:
             return "the run was interrupted"
-        return "the deadline had passed" if self._run.expired else ""
+        return "the deadline had passed" if self.run.expired else ""
 
     def _skip(self, task: Task, number: int, obstacle: str) -> None:
         job = replace(task.job, round=number)
-        self._run.skip(job, "skipped" if task.skip_reason else "not_run", task.skip_reason or obstacle)
+        self.run.skip(job, "skipped" if task.skip_reason else "not_run", task.skip_reason or obstacle)
         if task.skip_reason:
             self._terminal.print(f"proctor: step {job.name} is skipped: {task.skip_reason}", "dim")
 
     def _record_error(self, job: Job, error: UsageError, own_step: bool) -> None:
         """A mistake that shows only now ends its step with status 4, as it would have ended the run at the start."""
-        steps = self._run.ledger.steps
+        steps = self.run.ledger.steps
         if not own_step:
             job = replace(job, round=steps[-1].round + 1 if steps else 1)
         if not steps or (steps[-1].name, steps[-1].round) != (job.name, job.round):
-            self._run.record(events.StepStarted(blank_step(job, self._run.elapsed())))
-        self._run.record(events.StepEnded(replace(steps[-1], runner_status=verdicts.USAGE_ERROR, gated=False)))
+            self.run.record(events.StepStarted(blank_step(job, self.run.elapsed())))
+        self.run.record(events.StepEnded(replace(steps[-1], runner_status=verdicts.USAGE_ERROR, gated=False)))
         incident = Incident(kind="error", phase="startup", subject=job.name, detail=clean(str(error)), fatal=True)
-        self._run.record(events.Happened(replace(incident, step=job.name, round=job.round, at=self._run.elapsed())))
+        self.run.record(events.Happened(replace(incident, step=job.name, round=job.round, at=self.run.elapsed())))

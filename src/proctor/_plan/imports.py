@@ -26,7 +26,7 @@ class Imported:
     incident: Incident | None = None  # it hung, or took the process down
 
 
-class _Listener(Silent):
+class _AnswerReader(Silent):
     """Keeps the answer, and the end of whatever else the import prints."""
 
     def __init__(self, mark: str) -> None:
@@ -35,11 +35,11 @@ class _Listener(Silent):
         self.answer: Imported | None = None
 
     def echo(self, data: bytes) -> None:
-        heard = self.tail + data
-        line, newline, _ = heard.partition(b"\n" + self.mark)[2].partition(b"\n")
+        received = self.tail + data
+        line, newline, _ = received.partition(b"\n" + self.mark)[2].partition(b"\n")
         if newline and self.answer is None:
             self.answer = Imported(**json.loads(line))
-        self.tail = heard[-_KEPT_OUTPUT:]
+        self.tail = received[-_KEPT_OUTPUT:]
 
 
 def probe_import(engine: Engine, package: str, job: Job, time_left: float) -> Imported | None:
@@ -56,22 +56,22 @@ def probe_import(engine: Engine, package: str, job: Job, time_left: float) -> Im
         gpus=given.gpus,
     )
     argv = [given.python or sys.executable, str(_SCRIPT), json.dumps(request)]
-    listener = _Listener(mark)
-    scratch = engine.open_run(command="exec", console=listener, plan=None, deadline=time_left, keep=False)
+    reader = _AnswerReader(mark)
+    scratch = engine.open_run(command="exec", console=reader, plan=None, deadline=time_left, keep=False)
     try:
         step = scratch.execute(Job("exec", argv, settings, name=f"import {package}", output="tee"))
-        cut_short = listener.answer is None and (engine.interrupted or scratch.expired)
+        cut_short = reader.answer is None and (engine.interrupted or scratch.expired)
     finally:
         summary = scratch.finish()
-    if listener.answer or cut_short:
-        return listener.answer
+    if reader.answer or cut_short:
+        return reader.answer
     for incident in summary.incidents:
         if incident.kind in ("timeout", "crash"):
             clock = f"outlasted the start-up clock of {show_duration(given.startup_timeout)} ({incident.stall})"
             what = clock if incident.kind == "timeout" else incident.detail
             return Imported(incident=replace(incident, detail=f"the required import of {package} {what}"))
     detail = f"the required import of {package} ended its process with status {step.runner_status}"
-    report = clean(listener.tail.decode(errors="surrogateescape"))
+    report = clean(reader.tail.decode(errors="surrogateescape"))
     return Imported(incident=Incident(kind="crash", phase="startup", detail=detail, report=report))
 
 

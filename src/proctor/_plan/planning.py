@@ -1,4 +1,4 @@
-"""From a plan in the settings file to the agenda of a run."""
+"""From a plan in the settings file to the request of a run."""
 
 import os
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from proctor._config.resolve import for_a_command, resolve
 from proctor._model.errors import UsageError, hint, show
 from proctor._model.job import Job
 from proctor._model.settings import Settings
-from proctor._plan.agenda import Agenda, Rounds, Task
+from proctor._plan.request import Rounds, RunRequest, Task
 
 _OFF = ("", "0", "false")
 
@@ -27,7 +27,7 @@ def choose_plan(file: SettingsFile, name: str | None) -> Plan:
     return file.plans[name] if name is not None else next(iter(file.plans.values()))
 
 
-def plan_agenda(file: SettingsFile, plan: Plan, given: Layer, *, full: bool, only: Sequence[str]) -> Agenda:
+def plan_request(file: SettingsFile, plan: Plan, given: Layer, *, full: bool, only: Sequence[str]) -> RunRequest:
     """`given` is the command line's layer."""
     names = [step.name for step in plan.steps]
     chosen = {name for each in only for name in ([each] if each in names else each.split(","))}
@@ -56,7 +56,7 @@ def plan_agenda(file: SettingsFile, plan: Plan, given: Layer, *, full: bool, onl
                 junitxml=_own_report(settings.junitxml, whole.junitxml),
             )
         )
-    return Agenda("plan", whole, tasks, plan.name, f"{plan.table.file}: {plan.table.place}")
+    return RunRequest("plan", whole, tasks, plan.name, f"{plan.table.file}: {plan.table.place}")
 
 
 def _own_report(steps: str | None, plans: str | None) -> Path | None:

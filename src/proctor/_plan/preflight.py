@@ -8,7 +8,7 @@ from pathlib import Path
 
 from proctor._model.errors import UsageError
 from proctor._model.settings import Settings
-from proctor._plan.agenda import Agenda, Task
+from proctor._plan.request import RunRequest, Task
 from proctor._plan.wipe import check_wipe
 from proctor._process.machine import choose_cpus
 from proctor._store.runs import load_run
@@ -16,18 +16,18 @@ from proctor._store.runs import load_run
 _LEAST_DESCRIPTORS = 32
 
 
-def check_agenda(agenda: Agenda) -> None:
+def check_request(request: RunRequest) -> None:
     """Raises UsageError."""
-    check_wipe(agenda.settings.wipe)
-    choose_cpus(agenda.settings.cpus)
+    check_wipe(request.settings.wipe)
+    choose_cpus(request.settings.cpus)
     commands_before = False
-    for task in agenda.tasks:
+    for task in request.tasks:
         try:
             _check_task(task, commands_before)
         except UsageError as error:
-            if agenda.plan is None:
+            if request.plan is None:
                 raise
-            raise UsageError(f"{agenda.place}: step {task.job.name!r}: {error}") from None
+            raise UsageError(f"{request.place}: step {task.job.name!r}: {error}") from None
         commands_before |= task.job.runner == "exec" and not task.skip_reason
 
 

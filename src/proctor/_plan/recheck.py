@@ -15,10 +15,10 @@ from proctor._model.job import Job, Silent
 from proctor._model.summary import BAD, Step, Summary, TestResult, Verdict
 from proctor._model.text import plural
 from proctor._model.verdicts import USAGE_ERROR
-from proctor._plan.agenda import time_left
+from proctor._plan.request import time_left
 from proctor._report.terminal.console import Terminal
 
-_WAIT_FOR_A_PERSON = ("--pdb", "--trace")
+_INTERACTIVE_OPTIONS = ("--pdb", "--trace")
 
 
 def recheck(engine: Engine, run: Run, jobs: Mapping[str | None, Job], deadline: float, terminal: Terminal) -> None:
@@ -37,9 +37,9 @@ def recheck(engine: Engine, run: Run, jobs: Mapping[str | None, Job], deadline: 
             return
         test = run.ledger.tests[indexes[0]]
         step = steps[test.step, test.round]
-        job = _alone(jobs[test.step], step, test)
+        job = _alone(jobs[test.step], step, test, run.recorder.real_id(test.id))
         try:
-            verdict = _verdict_alone(engine, job, step, test, time_left(deadline, run.elapsed()))
+            verdict = _verdict_alone(engine, job, step, time_left(deadline, run.elapsed()))
         except (UsageError, OSError) as error:
             run.record(events.Noted(f"{test.id} could not be rechecked: {error}"))
             continue
@@ -48,30 +48,32 @@ def recheck(engine: Engine, run: Run, jobs: Mapping[str | None, Job], deadline: 
             run.record(events.Rechecked(index, verdict))
 
 
-def _alone(job: Job, step: Step, test: TestResult) -> Job:
+def _alone(job: Job, step: Step, test: TestResult, real_id: str) -> Job:
     """The same job, seeds and machine conditions, for one test: serial, and with no retry, shard or gate."""
     settings = replace(job.settings, workers=0, dist=None, isolate="none", retries=0, shard=None, shard_by=None)
     settings = replace(settings, leaks="report", min_ran=0, min_ran_per_module=0, max_skipped=None, forbid_skip=())
+    # An override's retries would hide how the test does on its first try.
+    settings = replace(settings, overrides=tuple(replace(each, retries=None) for each in settings.overrides))
     job = replace(job, settings=settings, output="log", hash_seed=step.hash_seed or None, random_seed=step.random_seed)
     if job.runner == "exec":
         return job
-    args = [word for word in job.args if word not in _WAIT_FOR_A_PERSON]
-    return replace(job, args=args, order=[[test.id]], modules=[test.module] if test.module else None)
+    args = [word for word in job.args if word not in _INTERACTIVE_OPTIONS]
+    return replace(job, args=args, order=[[real_id]], modules=[test.module] if test.module else None)
 
 
-def _verdict_alone(engine: Engine, job: Job, step: Step, test: TestResult, deadline: float) -> Verdict:
+def _verdict_alone(engine: Engine, job: Job, step: Step, deadline: float) -> Verdict:
     with tempfile.TemporaryDirectory(prefix="proctor-") as folder:
-        for attempt in _sparing_results(job, step, folder):
+        for attempt in _jobs_that_keep_results(job, step, folder):
             summary = _run(engine, attempt, deadline)
             if summary.exit_code != USAGE_ERROR:
                 break
-    return next((each.verdict for each in summary.tests if each.id == test.id), "not_run")
+    return summary.tests[0].verdict if summary.tests else "not_run"
 
 
-def _sparing_results(job: Job, step: Step, folder: str) -> Iterator[Job]:
-    """What the run has left must not be overwritten: the failures for --lf, its coverage, its HTML report.
+def _jobs_that_keep_results(job: Job, step: Step, folder: str) -> Iterator[Job]:
+    """A recheck must not overwrite the run's list of failures for --lf, its coverage or its HTML report.
 
-    A plugin that is installed but switched off refuses its option, so jobs with fewer of them follow.
+    A plugin that is installed but switched off refuses its option, so jobs with fewer options follow as fallbacks.
     """
     installed = {name.replace("_", "-").lower() for name in step.packages} if job.runner == "pytest" else set()
     options = {"pytest-cov": "--no-cov", "pytest-html": f"--html={folder}/report.html"}

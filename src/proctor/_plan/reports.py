@@ -15,7 +15,7 @@ from proctor._model import reasons, verdicts
 from proctor._model.errors import UsageError
 from proctor._model.summary import Incident, Summary
 from proctor._model.text import clean
-from proctor._plan.agenda import Agenda
+from proctor._plan.request import RunRequest
 from proctor._store.files import remove_stale
 from proctor._store.masking import Masker
 
@@ -31,9 +31,9 @@ def report_files(json: str | Path | None, junitxml: str | Path | None, step: str
     return [ReportFile(option, Path(path), step) for option, path in (("json", json), ("junitxml", junitxml)) if path]
 
 
-def reports_of(agenda: Agenda) -> list[ReportFile]:
-    files = report_files(agenda.settings.json, agenda.settings.junitxml)
-    for task in agenda.tasks:
+def reports_of(request: RunRequest) -> list[ReportFile]:
+    files = report_files(request.settings.json, request.settings.junitxml)
+    for task in request.tasks:
         files += report_files(task.json, task.junitxml, task.job.name)
     return files
 

@@ -1,4 +1,4 @@
-"""`--require`: holds each condition against this machine, and says what was found."""
+"""`--require`: checks each condition on this machine, and says what was found."""
 
 import os
 import shutil
@@ -19,21 +19,21 @@ class Finding:
     condition: Condition
     met: bool
     found: str
-    incident: Incident | None = None  # where looking hung or crashed
+    incident: Incident | None = None  # if the check itself hung or crashed
 
     def __str__(self) -> str:
         return clean(f"requires {self.condition.text}: {'met' if self.met else 'NOT MET'}, {self.found}")
 
 
 def judge_machine(condition: Condition, settings: Settings) -> Finding:
-    return Finding(condition, *_LOOKS[condition.kind](condition, settings))
+    return Finding(condition, *_CHECKS[condition.kind](condition, settings))
 
 
 def judge_import(condition: Condition, imported: Imported) -> Finding:
     return Finding(condition, *_import(condition, imported), imported.incident)
 
 
-def circumstances(condition: Condition, job: Job) -> object:
+def cache_key(condition: Condition, job: Job) -> object:
     """What the answer depends on, so that a plan asks again only for a step that differs in it."""
     settings = job.settings
     runner = (job.runner, job.args, settings.python) if condition.kind == "import" else None
@@ -86,7 +86,7 @@ def _variable(condition: Condition, settings: Settings) -> tuple[bool, str]:
     return False, "it is not set" if value is None else "it is empty"  # CI gives a missing secret as ""
 
 
-_LOOKS = {"gpus": _gpus, "cpus": _cpus, "memory": _memory, "command": _command, "env": _variable}
+_CHECKS = {"gpus": _gpus, "cpus": _cpus, "memory": _memory, "command": _command, "env": _variable}
 
 
 def _import(condition: Condition, imported: Imported) -> tuple[bool, str]:

@@ -12,7 +12,7 @@ from proctor._model import events
 from proctor._model.job import Job
 from proctor._model.summary import Incident
 from proctor._model.text import plural
-from proctor._plan.agenda import Agenda, time_left
+from proctor._plan.request import RunRequest, time_left
 from proctor._report.terminal.console import Terminal
 from proctor._store.masking import Masker
 
@@ -20,9 +20,9 @@ if TYPE_CHECKING:
     from proctor._plan.requirements import Finding
 
 
-def gpus_for_header(agenda: Agenda) -> list[str] | None:
+def gpus_for_header(request: RunRequest) -> list[str] | None:
     """None unless an option asks about GPUs, since loading the driver's library takes time."""
-    for settings in (agenda.settings, *(task.job.settings for task in agenda.tasks if not task.skip_reason)):
+    for settings in (request.settings, *(task.job.settings for task in request.tasks if not task.skip_reason)):
         if settings.gpus or any(parse_condition(text).kind == "gpus" for text in settings.require):
             from proctor._plan.requirements import list_gpus
 
@@ -30,46 +30,46 @@ def gpus_for_header(agenda: Agenda) -> list[str] | None:
     return None
 
 
-class Admission:
-    """Its checks return why the work may not start, or nothing if it may."""
+class RequirementChecker:
+    """Each check returns why the work may not start, or an empty text if it may."""
 
-    def __init__(self, engine: Engine, run: Run, agenda: Agenda, terminal: Terminal) -> None:
+    def __init__(self, engine: Engine, run: Run, request: RunRequest, terminal: Terminal) -> None:
         self._engine = engine
         self._run = run
-        self._agenda = agenda
+        self._request = request
         self._terminal = terminal
         self._met: list[object] = []
 
     def check_whole_run(self) -> str:
         """A plan's imports are tried with the runner of its first step that has tests."""
-        jobs = [task.job for task in self._agenda.tasks if not task.skip_reason]
+        jobs = [task.job for task in self._request.tasks if not task.skip_reason]
         if not jobs:
             return ""
-        like = min(jobs, key=lambda job: job.runner == "exec")
-        job = replace(like, settings=self._agenda.settings, name=None)
+        first = min(jobs, key=lambda job: job.runner == "exec")
+        job = replace(first, settings=self._request.settings, name=None)
         return self._check(job, job.settings.require)
 
     def check_step(self, job: Job) -> str:
         """Just before the step, so that it can require what an earlier one builds."""
         wanted = job.settings.require
         if job.runner == "exec":
-            wanted = tuple(text for text in wanted if text not in self._agenda.settings.require)
+            wanted = tuple(text for text in wanted if text not in self._request.settings.require)
         return self._check(job, wanted)
 
     def _check(self, job: Job, wanted: tuple[str, ...]) -> str:
         if not wanted:
             return ""
-        from proctor._plan.requirements import circumstances
+        from proctor._plan.requirements import cache_key
 
         unmet = 0
         for condition in map(parse_condition, wanted):
-            if circumstances(condition, job) in self._met:
+            if cache_key(condition, job) in self._met:
                 continue
             if (finding := self._examine(condition, job)) is None:
                 return "the run was stopped while its requirements were being checked"
             self._record(finding, job)
             if finding.met:
-                self._met.append(circumstances(condition, job))
+                self._met.append(cache_key(condition, job))
             unmet += not finding.met
         return f"{plural(unmet, 'requirement was', 'requirements were')} not met" if unmet else ""
 
@@ -81,7 +81,7 @@ class Admission:
             return judge_machine(condition, job.settings)
         if self._run.expired:
             return None
-        limit = time_left(self._agenda.settings.deadline, self._run.elapsed())
+        limit = time_left(self._request.settings.deadline, self._run.elapsed())
         imported = probe_import(self._engine, condition.name, job, limit)
         if imported is None and (self._engine.interrupted or self._run.expired):
             return None

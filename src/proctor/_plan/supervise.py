@@ -1,4 +1,4 @@
-"""A run from beginning to end: check, drive, write the reports, and only then print the closing words."""
+"""A run from beginning to end: check it, run it, write its report files, and then print its closing report."""
 
 import contextlib
 import dataclasses
@@ -6,55 +6,64 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from proctor._engine.engine import Engine
+from proctor._engine.run import Run
 from proctor._model import verdicts
 from proctor._model.job import Console, Silent
 from proctor._model.summary import Incident, Summary
 from proctor._model.text import clean
-from proctor._plan.agenda import Agenda
 from proctor._plan.driver import Driver
-from proctor._plan.preflight import check_agenda, check_descriptors
+from proctor._plan.preflight import check_descriptors, check_request
 from proctor._plan.reports import ReportFile, clear_reports, reports_of, unwritten_junit, write_files
+from proctor._plan.request import RunRequest
 from proctor._report.terminal.console import Terminal
 
 _LISTING_OPTIONS = {"--collect-only", "--collectonly", "--co", "--fixtures", "--fixtures-per-test", "--markers"}
 
 
-def conduct(agenda: Agenda) -> int:
+def supervise(request: RunRequest) -> int:
     """Return the exit status. Raises UsageError if the run cannot start."""
-    terminal = Terminal(sys.stdout if _shares_stdout(agenda) else sys.stderr)
-    files = reports_of(agenda)
     check_descriptors()
-    with Engine() as engine, _inputs_set_aside(agenda, files) as agenda:
-        check_agenda(agenda)
+    with Engine() as engine:
+        return run_request(engine, request).exit_code
+
+
+def run_request(engine: Engine, request: RunRequest, on_open: Callable[[Run], None] = lambda run: None) -> Summary:
+    """`on_open` is given the run before anything starts, so that the caller can cancel it."""
+    terminal = Terminal(sys.stdout if _shares_stdout(request) else sys.stderr)
+    files = reports_of(request)
+    with _inputs_set_aside(request, files) as request:
+        check_request(request)
         clear_reports(files)
-        for line in agenda.preamble:
+        for line in request.preamble:
             terminal.print(f"proctor: {line}")
-        with _console(agenda, terminal) as console:
-            driver = Driver(engine, agenda, terminal, console)
+        with _console(request, terminal) as console:
+            driver = Driver(engine, request, terminal, console)
+            on_open(driver.run)
             summary = driver.drive()
-        files += (ReportFile("junitxml", path) for path in driver.junit_paths)
-        if agenda.keep and not any(step.runner == "pytest" and step.python for step in summary.steps):
-            for task in agenda.tasks:
+        files += (ReportFile("junitxml", Path(path)) for path in driver.run.junit_paths)
+        if request.keep and not any(step.runner == "pytest" and step.python for step in summary.steps):
+            for task in request.tasks:
                 if task.job.runner == "pytest" and not task.skip_reason:
                     files += unwritten_junit(task.job.args, task.job.settings.env)
-        summary = _leave_reports(summary, files)
-        _close(summary, agenda, terminal)
-    return summary.exit_code
+        summary = _write_reports(summary, files)
+        _print_closing(summary, request, terminal)
+    return summary
 
 
-def _shares_stdout(agenda: Agenda) -> bool:
+def _shares_stdout(request: RunRequest) -> bool:
     """proctor prints where the runner prints its report. Scripts read the stdout of a command or a listing."""
-    if agenda.command == "plan":
+    if request.command == "plan":
         return True
-    return agenda.command == "run" and _LISTING_OPTIONS.isdisjoint(agenda.tasks[0].job.args)
+    return request.command == "run" and _LISTING_OPTIONS.isdisjoint(request.tasks[0].job.args)
 
 
-def _leave_reports(summary: Summary, files: list[ReportFile]) -> Summary:
+def _write_reports(summary: Summary, files: list[ReportFile]) -> Summary:
     """A report that cannot be written makes the run an internal error, in the other reports too."""
     if not (problems := write_files(summary, files)):
         return summary
@@ -65,15 +74,15 @@ def _leave_reports(summary: Summary, files: list[ReportFile]) -> Summary:
     return summary
 
 
-def _close(summary: Summary, agenda: Agenda, terminal: Terminal) -> None:
+def _print_closing(summary: Summary, request: RunRequest, terminal: Terminal) -> None:
     from proctor._history.local import known_flaky, record_run
     from proctor._report.terminal.closing import print_closing
 
-    if agenda.keep:
+    if request.keep:
         record_run(summary)
-    if agenda.command == "run" and summary.steps and not any(step.gated for step in summary.steps):
+    if request.command == "run" and summary.steps and not any(step.gated for step in summary.steps):
         terminal = Terminal(sys.stderr)  # also where addopts or a conftest chose a mode that runs no test
-    timings = any(task.job.settings.timings for task in agenda.tasks)
+    timings = any(task.job.settings.timings for task in request.tasks)
     print_closing(summary, terminal, timings=timings, remarks=known_flaky(summary))
 
 
@@ -95,8 +104,8 @@ class _Split(Silent):
 
 
 @contextlib.contextmanager
-def _console(agenda: Agenda, terminal: Terminal) -> Iterator[Console]:
-    if agenda.command != "exec":
+def _console(request: RunRequest, terminal: Terminal) -> Iterator[Console]:
+    if request.command != "exec":
         yield terminal
         return
     output = Terminal(sys.stdout)
@@ -105,16 +114,16 @@ def _console(agenda: Agenda, terminal: Terminal) -> Iterator[Console]:
 
 
 @contextlib.contextmanager
-def _inputs_set_aside(agenda: Agenda, files: list[ReportFile]) -> Iterator[Agenda]:
+def _inputs_set_aside(request: RunRequest, files: list[ReportFile]) -> Iterator[RunRequest]:
     """With `--shard-by last.json --json last.json`, the file is removed as stale before the engine reads it."""
     outputs = {os.path.realpath(file.path) for file in files}
     with contextlib.ExitStack() as stack:
         tasks = []
-        for task in agenda.tasks:
+        for task in request.tasks:
             source = task.job.settings.shard_by
             if source and os.path.isfile(source) and os.path.realpath(source) in outputs:
                 copy = shutil.copy(source, stack.enter_context(tempfile.TemporaryDirectory(prefix="proctor-")))
                 job = replace(task.job, settings=replace(task.job.settings, shard_by=copy))
                 task = dataclasses.replace(task, job=job)
             tasks.append(task)
-        yield dataclasses.replace(agenda, tasks=tasks)
+        yield dataclasses.replace(request, tasks=tasks)

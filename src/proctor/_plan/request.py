@@ -1,4 +1,4 @@
-"""What a run is to do, once the command line and the settings file have had their say."""
+"""What a run is to do, worked out from the command line and the settings file."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,12 +23,12 @@ class Rounds:
 
 @dataclass(frozen=True)
 class Task:
-    """A step of a plan, or the one command of any other run. Its fields are what it has beyond the whole run's."""
+    """A step of a plan, or the one command of any other run. Its other fields apply to it alone."""
 
     job: Job
     skip_reason: str = ""
     stop_on_failure: bool = False
-    rounds: Rounds | None = None  # it then runs them in a row, in the run's first round
+    rounds: Rounds | None = None  # its own rounds, which all run during the first round of the plan
     deadline: float = 0.0
     wipe: tuple[str, ...] = ()
     artifacts: list[WantedArtifact] = field(default_factory=list)
@@ -37,7 +37,7 @@ class Task:
 
 
 @dataclass(frozen=True)
-class Agenda:
+class RunRequest:
     command: str
     settings: Settings
     tasks: list[Task]
@@ -48,5 +48,5 @@ class Agenda:
 
 
 def time_left(deadline: float, elapsed: float) -> float:
-    """The deadline for a scratch run within another run. As ever, 0 is no limit."""
+    """The deadline for a side run, such as a recheck, within another run. 0 is no limit."""
     return max(deadline - elapsed, 0.001) if deadline else 0.0
