@@ -34,6 +34,8 @@ class Start(NamedTuple):
     junitxml: str | None = None
     random_seed: int | None = None
     short_options: tuple[str, ...] = ()  # proctor's options as they were typed, which no conftest may define too
+    caller_path: tuple[str, ...] = ()  # under `pytest --proctor`: the caller's `sys.path`, which replaces the process's
+    coverage: dict[str, Any] | None = None  # under `coverage run`: the arguments for a `Coverage` of its own
 
     # For a lead.
     workers: int | str | None = None  # None leaves it to pytest's configuration
@@ -45,6 +47,7 @@ class Start(NamedTuple):
     successor: int = 0  # how many leads came before it
     replays: bool = False  # a successor first replays, quietly, the tests that are already done
     elapsed: float = 0.0  # seconds since the first lead began
+    workers_preload: tuple[str, ...] = ()  # what its workers import before pytest-cov starts, and so cannot measure
 
     # For a worker.
     workerinput: dict[str, Any] | None = None
@@ -91,7 +94,11 @@ class Recall(NamedTuple):
 
 
 class Interrupt(NamedTuple):
-    """Raise an exception in this phase, if the process is still in it. A signal follows, so that this gets read."""
+    """Raise an exception in this phase, if the process is still in it.
+
+    A signal follows, so that this gets read. The agent ignores a signal that finds it in the middle of a message, so
+    the signal is repeated until `messages.Interrupted` arrives or the process moves on.
+    """
 
     test: int
     phase: TestPhase
