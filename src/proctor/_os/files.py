@@ -1,0 +1,71 @@
+"""Temporary files and directories, and locks."""
+
+from __future__ import annotations
+
+import os
+import stat
+
+from .posix import descriptors as _system
+
+lock = _system.lock
+unlock = _system.unlock
+
+_LONGEST_BASE = 20  # so that a private directory stays within 75 characters, and a Unix socket in it within its limit
+
+
+def short_temp_directory() -> str:
+    base = os.environ.get("TMPDIR", "")
+    usable = os.path.isabs(base) and os.access(base, os.W_OK)
+    if usable and len(base) <= _LONGEST_BASE:
+        return base
+    if os.name == "posix" and os.access("/tmp", os.W_OK):
+        return "/tmp"
+    import tempfile
+
+    return base if usable else tempfile.gettempdir()
+
+
+def remove_tree(path: str) -> None:
+    """Remove what can be removed, also from caches such as Go's, which take away the right to write."""
+    import contextlib
+    import shutil
+
+    shutil.rmtree(path, ignore_errors=True)
+    if os.path.isdir(path) and not os.path.islink(path):
+        with contextlib.suppress(OSError):
+            os.chmod(path, stat.S_IRWXU)
+        for parent, folders, files in os.walk(path):
+            for name in folders + files if os.name == "nt" else folders:  # Windows keeps a read-only file
+                if not os.path.islink(inner := os.path.join(parent, name)):
+                    with contextlib.suppress(OSError):
+                        os.chmod(inner, stat.S_IRWXU)
+        shutil.rmtree(path, ignore_errors=True)
+
+
+class OutputFile:
+    """A temporary file for a command's output. Where none can be made, as on a full disk, the output is dropped."""
+
+    def __enter__(self) -> OutputFile:
+        self.path = os.path.join(short_temp_directory(), f"proctor-{os.urandom(8).hex()}.log")
+        try:
+            os.close(os.open(self.path, os.O_CREAT | os.O_EXCL, 0o600))
+        except OSError:
+            self.path = os.devnull
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        import contextlib
+
+        if self.path != os.devnull:
+            with contextlib.suppress(OSError):
+                os.unlink(self.path)
+
+    def last_words(self) -> str:
+        """Its last line after a colon, or nothing."""
+        try:
+            with open(self.path, "rb") as file:
+                file.seek(max(0, os.path.getsize(self.path) - 500))
+                lines = file.read(500).decode(errors="replace").strip().splitlines()
+        except OSError:
+            return ""
+        return f": {lines[-1]}" if lines else ""

@@ -1,0 +1,79 @@
+"""What an agent does to its own process, on Linux."""
+
+from __future__ import annotations
+
+import faulthandler
+import os
+import resource
+import signal
+
+from ..posix.descriptors import out_of_the_way as out_of_the_way
+from ..posix.inside import stdout_is_closed as stdout_is_closed
+from ..posix.inside import unlinked_file
+from ..real import Real
+from . import procfs
+from .processes import INTERRUPT_SIGNAL, STACK_SIGNAL
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Collection
+
+YAMA = "/proc/sys/kernel/yama/ptrace_scope"
+
+
+def on_interrupt(handler: Callable[[], None]) -> None:
+    """Have `processes.interrupt` run `handler` in the main thread."""
+    signal.signal(INTERRUPT_SIGNAL, lambda *_: handler())
+
+
+def dump_stacks_on_request(descriptor: int) -> None:
+    faulthandler.register(STACK_SIGNAL, file=descriptor)
+
+
+def allow_tracing_by(pid: int) -> None:
+    """Under Yama's scope 1, py-spy may read this process only if it descends from a process named like this."""
+    if procfs.read(YAMA).strip() == b"1":
+        try:
+            from . import libc
+        except ImportError:  # a Python without ctypes
+            return
+        libc.set_ptracer(pid)
+
+
+def anonymous_file() -> int:
+    """A file without a name, in memory where possible, so that it works on a full disk."""
+    try:
+        if hasattr(os, "memfd_create"):
+            return os.memfd_create("proctor")
+        from . import libc  # conda's Pythons are built against an older C library
+
+        return libc.memfd_create("proctor")
+    except (AttributeError, ImportError, OSError):
+        return unlinked_file()
+
+
+def own_memory() -> tuple[int, int]:
+    """Bytes resident now, and at the most so far."""
+    pages = procfs.read("/proc/self/statm").split()
+    now = int(pages[1]) * procfs.PAGE if pages else 0
+    return now, max(now, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024)
+
+
+def own_cpu_times() -> tuple[float, float]:
+    """Seconds run, with the children that were waited for, and seconds spent waiting for a CPU."""
+    waited = procfs.read("/proc/self/schedstat").split()[1:2]
+    return sum(Real.times()[:4]), int(waited[0]) / 1e9 if waited else 0.0
+
+
+def obstacle_to_fork(ignore: Collection[int]) -> str:
+    """Why this process must not serve as a template, or nothing. `ignore` are descriptors."""
+    from . import fork
+
+    return fork.obstacle_to_fork(ignore)
+
+
+def fork_under_keeper(line: int, log: str, foreground: bool) -> bool:
+    """Fork a keeper that talks on `line`, and below it a new process. True in the new process. Closes `line`."""
+    from . import fork
+
+    return fork.fork_under_keeper(line, log, foreground)

@@ -1,0 +1,1 @@
+"""What the Linux and the portable back end share."""

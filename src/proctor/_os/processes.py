@@ -1,0 +1,68 @@
+"""Finding, signalling and ending processes. A signal never reaches another process that has taken over the pid."""
+
+from __future__ import annotations
+
+import os
+
+from .linux import processes as _system
+from .process_info import Identity as Identity
+from .process_info import ProcessInfo as ProcessInfo
+from .process_info import families as families
+from .real import Real
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator
+
+KILL_PATIENCE = 10.0  # seconds; only a process that is stuck inside the kernel outlasts a kill for so long
+KEEPER_SCRIPT = os.path.join(os.path.dirname(os.path.abspath(__file__)), "keeper_main.py")
+
+find = _system.find
+command = _system.command
+variable = _system.variable
+descendants = _system.descendants
+Births = _system.Births
+kill = _system.kill
+freeze = _system.freeze
+thaw = _system.thaw
+interrupt = _system.interrupt
+request_stack = _system.request_stack
+send_ctrl_c = _system.send_ctrl_c
+shares_terminal = _system.shares_terminal
+crash_name = _system.crash_name
+
+
+def is_alive(identity: Identity) -> bool:
+    found = find(identity[0])
+    return found is not None and found.identity == identity
+
+
+def is_helper(process: ProcessInfo) -> bool:
+    """Whether it is a tracker or fork server of multiprocessing or loky, which live as long as their interpreter."""
+    words = command(process.pid)
+    text = " ".join(words)
+    if "multiprocessing.forkserver import main" in text:
+        return command(process.parent) != words  # the server's children have its command line too
+    return "resource_tracker import main" in text
+
+
+def is_keeper(process: ProcessInfo) -> bool:
+    script = os.path.join("_os", os.path.basename(KEEPER_SCRIPT))
+    return process.name == _system.FORKED_KEEPER or any(word.endswith(script) for word in command(process.pid)[1:4])
+
+
+def terminate(find: Callable[[], list[ProcessInfo]], grace: Callable[[], float]) -> Iterator[float]:
+    """End what `find` finds: ask, wait for the grace period, then kill. Yields the seconds to sleep between looks.
+
+    What starts during the grace period is not asked, since it may be the clean-up that the request set off.
+    """
+    begun = Real.monotonic()
+    for each in find():
+        _system.ask_to_end(each)
+    pause = 0.001
+    while (left := find()) and (waited := Real.monotonic() - begun) < grace() + KILL_PATIENCE:
+        if waited >= grace():
+            for each in left:
+                kill(each)
+        yield pause
+        pause = min(pause * 1.5, 0.02)

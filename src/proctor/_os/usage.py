@@ -1,0 +1,10 @@
+"""What another process uses, and what it waits on."""
+
+from .linux import usage as _system
+
+age = _system.age
+cpu_times = _system.cpu_times
+resident_memory = _system.resident_memory
+proportional_memory = _system.proportional_memory
+waits_on = _system.waits_on
+is_python = _system.is_python
