@@ -123,7 +123,10 @@ class Project:
         assert summary.exists() and junit.exists(), result.output[-6000:]
         result.summary, result.junit = json.loads(summary.read_text()), ElementTree.parse(junit).getroot()
         red = any(result.junit.find(f".//testcase/{tag}") is not None for tag in ("failure", "error"))
-        assert (result.summary["exit_code"], red) == (result.status, result.status not in (0, 5)), result.output[-6000:]
+        not_red = (0,) if command == "exec" else (0, 5)
+        assert (result.summary["exit_code"], red) == (result.status, result.status not in not_red), result.output[
+            -6000:
+        ]
         assert not self.survivors()
         return result
 

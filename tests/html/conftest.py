@@ -1,4 +1,4 @@
-"""One headless Chromium for all the tests here, and examples of what the pages show."""
+"""One headless Chromium and one Firefox for all the tests here, and examples of what the pages show."""
 
 import itertools
 import os
@@ -6,7 +6,7 @@ import shutil
 from types import SimpleNamespace
 
 import pytest
-from support import wait_for
+from support import thorough, wait_for
 
 from proctor._model import diagnosis, history_view, verdicts
 from proctor._model.bursts import find_bursts
@@ -17,7 +17,27 @@ QUIET = (
     "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
     "--disable-component-update --disable-sync"
 )
+FIREFOX_OFFLINE = {"services.settings.server": "data:,", "network.captive-portal-service.enabled": False}
 STARTED = 1_790_000_000
+
+# Firefox's driver has no log to read, so the page keeps its own errors.
+KEEP_ERRORS = """
+const keep = (error) => (document.documentElement.dataset.error = error);
+addEventListener("error", (event) => keep(event.message));
+addEventListener("unhandledrejection", (event) => keep(event.reason));
+"""
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "firefox_too: runs in Firefox by default; the others do so only as `thorough`")
+    config.addinivalue_line("markers", "chromium_only: needs Chromium's own protocol")
+
+
+def pytest_generate_tests(metafunc):
+    if "browser" in metafunc.fixturenames:
+        marked = metafunc.definition.get_closest_marker
+        firefox = [] if marked("chromium_only") else ["firefox" if marked("firefox_too") else thorough("firefox")]
+        metafunc.parametrize("browser", ["chromium", *firefox], indirect=True, scope="session")
 
 
 class Tab:
@@ -27,15 +47,19 @@ class Tab:
         self.driver = driver
         self._files = (folder / f"page-{number}.html" for number in itertools.count())
 
-    def open(self, page, fragment="", *, width=1400, scheme="light"):
+    def open(self, page, fragment="", *, width=1400, height=1000, scheme="light"):
         """Open a page from a file, and wait until its script is done."""
         file = next(self._files)
         file.write_bytes(page)
-        size = {"width": width, "height": 1000, "deviceScaleFactor": 1, "mobile": False}
-        self.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
-        media = {"features": [{"name": "prefers-color-scheme", "value": scheme}]}
-        self.driver.execute_cdp_cmd("Emulation.setEmulatedMedia", media)
+        if self.driver.name == "firefox":
+            self.driver.set_window_size(width, height)  # it allows no less than 500 or so
+        else:
+            size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
+            self.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
+            media = {"features": [{"name": "prefers-color-scheme", "value": scheme}]}
+            self.driver.execute_cdp_cmd("Emulation.setEmulatedMedia", media)
         self.driver.get(file.as_uri() + fragment)
+        self.run(KEEP_ERRORS)
         wait_for(lambda: self.run("return !document.querySelector('#trouble[hidden] + #explorer[hidden]')"))
         self.settle()
         return self
@@ -70,21 +94,29 @@ class Tab:
         return self.run("return location.hash")
 
 
+def program(*names):
+    return next(filter(None, map(shutil.which, names)), None) or pytest.skip(f"needs {names[0]} on PATH")
+
+
 @pytest.fixture(scope="session")
-def browser(tmp_path_factory):
+def browser(request, tmp_path_factory):
     webdriver = pytest.importorskip("selenium.webdriver")
-    program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    driver_program = shutil.which("chromedriver")
-    if not (program and driver_program):
-        pytest.skip("needs Chromium and chromedriver on PATH")
-    options = webdriver.ChromeOptions()
-    options.binary_location = program
-    for flag in [*QUIET.split(), f"--user-data-dir={tmp_path_factory.mktemp('profile')}"]:
-        options.add_argument(flag)
-    if os.geteuid() == 0:
-        options.add_argument("--no-sandbox")
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    with webdriver.Chrome(options, webdriver.ChromeService(driver_program)) as driver:
+    if request.param == "firefox":
+        options = webdriver.FirefoxOptions()
+        options.binary_location = program("firefox-esr", "firefox")
+        options.add_argument("-headless")
+        options.preferences.update(FIREFOX_OFFLINE)
+        driver = webdriver.Firefox(options, webdriver.FirefoxService(program("geckodriver")))
+    else:
+        options = webdriver.ChromeOptions()
+        options.binary_location = program("chromium", "chromium-browser", "google-chrome")
+        for flag in [*QUIET.split(), f"--user-data-dir={tmp_path_factory.mktemp('profile')}"]:
+            options.add_argument(flag)
+        if os.geteuid() == 0:
+            options.add_argument("--no-sandbox")
+        options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+        driver = webdriver.Chrome(options, webdriver.ChromeService(program("chromedriver")))
+    with driver:
         yield driver
 
 
@@ -92,8 +124,11 @@ def browser(tmp_path_factory):
 def tab(browser, tmp_path):
     """Fails the test if the page threw an error or broke its own policy."""
     yield Tab(browser, tmp_path)
-    browser.execute_script("try { localStorage.clear() } catch {}")
-    assert browser.get_log("browser") == []
+    error = browser.execute_script(
+        "try { localStorage.clear() } catch {} return document.documentElement.dataset.error"
+    )
+    assert error is None
+    assert browser.name == "firefox" or browser.get_log("browser") == []
 
 
 def summarise(tests, incidents=(), **fields):

@@ -7,7 +7,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from proctor._model.summary import Activity, Incident, Machine, ModuleResult, Process, Step
+from proctor._model.summary import Activity, Incident, Machine, MergedShard, ModuleResult, Process, Step
 from proctor._report import html
 from proctor._report.html.marks import MARKS, TEST_MARKS
 
@@ -44,7 +44,10 @@ def run_full_of(make, word):
     steps = [Step(name=word, runner="pytest", args=[word], reason=word, python=word, modules=[module])] * 2
     about = dict.fromkeys(["id", "version", "plan", "cwd", "commit", "branch"], word)
     machine = Machine(host=word, gpus=[word], values={word: word})
-    tests = [make.test(word, attempt, step=word)]
+    attempt.memory_gained = 1 << 30
+    tests = [make.test(word, attempt, step=word, quarantined=word, quarantined_until=word)]
+    about["reason"] = word
+    about["shards"] = [MergedShard(index=1, count=1, lane=word, exit_code=1, reason=word, machine=machine, steps=steps)]
     return make.summary(tests, [incident], steps=steps, notes=[word], machine=machine, **about)
 
 
@@ -84,6 +87,7 @@ def test_an_undecodable_argument_is_spelt_out(examples):
     assert rb"caf\udce9" in html.compare_page(examples.comparison("caf\udce9"))
 
 
+@pytest.mark.chromium_only
 def test_the_policy_stops_a_script_that_is_not_the_pages_own(tab, page_of):
     tab.open(page_of("plain").replace(b"</main>", b"<script>document.title = 'changed'</script></main>"))
     assert tab.driver.title != "changed"
@@ -97,12 +101,14 @@ def test_a_long_word_does_not_widen_a_narrow_page(tab, page_of):
 
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])
+@pytest.mark.chromium_only
 def test_text_has_enough_contrast(tab, examples, scheme):
     tab.open(html.run_page(examples.run()), "#test=test_a.py::test_hang", scheme=scheme).details("test_a.py::test_hang")
     assert tab.run(CONTRAST) >= 4.5
     assert tab.open(html.history_page(examples.history()), scheme=scheme).run(CONTRAST) >= 4.5
 
 
+@pytest.mark.chromium_only
 def test_the_theme_follows_the_system_until_one_is_chosen(tab, examples):
     def is_dark():
         return int(re.search(r"\d+", tab.find("body").value_of_css_property("background-color"))[0]) < 128

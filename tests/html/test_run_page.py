@@ -13,6 +13,8 @@ from proctor._store.runs import parse_summary
 ENTER, ESCAPE, TAB, DOWN = "\ue007", "\ue00c", "\ue004", "\ue015"
 SUM = "test_a.py::test_sum[1+1 & 50%]"
 
+BOX = "return document.querySelector(arguments[0]).getBoundingClientRect().toJSON()"
+
 # A reader who holds the End key can be at the new end of the list before the next frame.
 KEEP_AT_THE_END = """
 const list = document.getElementById("tests"), toEnd = () => (list.scrollTop = list.scrollHeight);
@@ -33,7 +35,8 @@ def listed(tab):
 def test_the_verdict_and_the_incidents_come_first_and_a_burst_leads(tab, page):
     tab.open(page)
     assert [text.split()[0] for text in tab.texts("h1, h2")] == ["✕Failed", "Incidents", "Timeline", "Tests", "About"]
-    assert {"◆5 crashed", "↻1 flaky", "✓204 passed"} < set(tab.texts(".counts a"))
+    assert {"◆5 crashed", "↻1 flaky", "✓203 passed"} < set(tab.texts(".counts a"))
+    assert sum(int(text[1:].split()[0]) for text in tab.texts(".counts a")) == 213
     kinds = tab.texts(".incident .badge")
     assert (kinds[0], kinds[-1]) == ("✱burst", "≈leak")
 
@@ -58,13 +61,28 @@ def test_a_failure_shows_its_traceback_and_output(tab, page):
         assert expected in text
 
 
+@pytest.mark.firefox_too
 def test_a_hang_shows_its_process_tree_and_what_else_was_going_on(tab, page):
     text = tab.open(page, "#test=test_a.py::test_hang").details("test_a.py::test_hang")
     assert tab.texts(".tree > li > pre") == ["test_hang (test_a.py:12)"]
     assert tab.texts(".tree > li > ul > li > pre") == ["spin (spin.py:3)"]
-    for expected in ("blocked", "98% of a CPU", "CPU pressure 90%", "left sleep 100 running", "test_b.py::test_slow"):
+    for expected in (
+        "blocked",
+        "98% of a CPU",
+        "CPU pressure up to 90%",
+        "left sleep 100 running",
+        "test_b.py::test_slow",
+    ):
         assert expected in text
     assert "test_leaky" not in text
+    assert "test_e0.py::test_killed" in tab.texts(".beside code")  # it had ended long before the hang did
+    assert tab.texts(".before code") == ["test_a.py::test_served", SUM]
+
+
+@pytest.mark.parametrize("fragment", ["#incident=3", "#test=test_b.py::test_retried"])
+def test_a_crashed_test_is_not_listed_beside_itself(tab, page, fragment):
+    tab.open(page, fragment).details("test_b.py::test_retried")
+    assert tab.texts(".beside code, .before code") == ["test_b.py::test_leaky", "test_b.py::test_slow"]
 
 
 def test_a_stack_leaves_long_folders_to_a_tooltip(tab, make):
@@ -120,9 +138,56 @@ def test_search_and_filters_combine_and_last_in_the_address(tab, page):
     assert tab.text("#found") == "213"
 
 
-def test_a_count_in_the_verdict_filters(tab, page):
-    tab.open(page).find(".counts a[href$=skipped]").click()
+def test_a_count_in_the_verdict_filters_and_drops_an_old_search(tab, page):
+    tab.open(page, "#q=quick").find(".counts a[href$=skipped]").click()
     assert listed(tab) == ["test_c.py::test_gpu"]
+
+
+@pytest.mark.firefox_too
+def test_back_undoes_a_filter_and_then_a_whole_search(tab, page):
+    tab.open(page).press("/", "test_b")
+    tab.find("#filters [value=flaky]").click()
+    for found in ("3 of 213", "213"):
+        tab.driver.back()
+        wait_for(lambda expected=found: tab.text("#found") == expected)
+
+
+def test_the_search_knows_verdicts_and_incidents(tab, make):
+    tests = [make.test("a", make.attempt("passed")), make.test("b", make.attempt("timeout"))]
+    tests.append(make.test("c", make.attempt("crashed"), make.attempt("passed")))
+    tab.open(run_page(make.summary(tests, [Incident(kind="leak", phase="call", subject="a", detail="left redis")])))
+    for query, name in {"leak": "a", "redis": "a", "timeout": "b", "timed out": "b", "crashed": "c"}.items():
+        tab.press("/", query)
+        assert listed(tab) == [name]
+        tab.run("document.activeElement.blur()")
+
+
+@pytest.mark.firefox_too
+def test_a_link_to_a_test_far_down_the_list_shows_its_row(tab, page):
+    name = "test_d.py::test_quick[190]"
+    tab.open(page, f"#test={name}").details(name)
+    assert tab.texts("#tests [aria-current] code") == [name]
+    row, frame = (tab.run(BOX, selector) for selector in ("#tests [aria-current]", "#tests"))
+    assert frame["top"] < row["top"] < row["bottom"] <= frame["bottom"]
+    for _ in range(2):
+        tab.run("document.querySelector('#earlier button').click()")
+    assert listed(tab)[0] == "test_e0.py::test_killed"
+    assert not tab.find("#earlier").is_displayed()
+
+
+def test_quarantine_and_memory_are_shown(tab, make):
+    shaky = make.test(
+        "shaky", make.attempt("failed", memory=50 << 20), quarantined="ticket 412", quarantined_until="2020-01-01"
+    )
+    greedy = make.test("greedy", make.attempt("passed", memory=3 << 29, memory_gained=200 << 20))
+    tab.open(run_page(make.summary([shaky, greedy], exit_code=0)))
+    assert tab.texts(".counts a") == ["⚑1 quarantined", "✓1 passed"]
+    assert "ticket 412, expired on 2020-01-01" in tab.text("#quarantine")
+    assert "200M kept after greedy" in tab.text("#growth")
+    tab.find("th.by-memory button").click()
+    assert tab.texts("td.by-memory") == ["1.5G", "50M"]
+    tab.find("#quarantine a").click()
+    assert "quarantined: ticket 412" in tab.details("shaky")
 
 
 def test_the_keyboard_walks_the_list(tab, page):
@@ -154,7 +219,7 @@ def test_each_step_and_round_has_its_own_address(tab, make):
         assert message in tab.open(page, link).details("t")
 
 
-def test_another_shards_tests_are_no_neighbours(tab, make):
+def test_another_shards_tests_did_not_run_beside_this_one(tab, make):
     workers = {"own": "shard1/gw0", "beside": "shard1/gw1", "far": "shard2/gw0"}
     tests = [make.test(name, make.attempt("passed", worker)) for name, worker in workers.items()]
     tab.open(run_page(make.summary(tests)), "#test=own").details("own")
@@ -204,6 +269,7 @@ def test_a_damaged_page_says_so(tab, page):
     assert "damaged" in tab.text("#trouble")
 
 
+@pytest.mark.chromium_only
 def test_without_scripts_the_verdict_incidents_and_failures_are_there(tab, page):
     tab.open(page).driver.execute_cdp_cmd("Emulation.setScriptExecutionDisabled", {"value": True})
     try:

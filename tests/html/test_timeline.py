@@ -2,6 +2,7 @@
 
 import pytest
 
+from proctor._model.summary import Incident
 from proctor._report.html import run_page
 
 ENTER, SHIFT, END, LEFT, UP, RIGHT, DOWN = "\ue007", "\ue008", "\ue010", "\ue012", "\ue013", "\ue014", "\ue015"
@@ -38,15 +39,19 @@ def opened(tab, examples):
     return tab.open(run_page(examples.run()))
 
 
-def mouse(tab, kind, x, y, **more):
-    event = {"type": kind, "x": x, "y": y, "button": "left", "clickCount": 1} | more
-    tab.driver.execute_cdp_cmd("Input.dispatchMouseEvent", event)
+def drag(tab, start, end, y):
+    steps = pytest.importorskip("selenium.webdriver").ActionChains(tab.driver, duration=0).w3c_actions
+    steps.pointer_action.move_to_location(int(start), int(y)).pointer_down().move_to_location(
+        int(end), int(y)
+    ).pointer_up()
+    steps.perform()
     tab.settle()
 
 
-def drag(tab, start, end, y):
-    for kind, x in [("mousePressed", start), ("mouseMoved", end), ("mouseReleased", end)]:
-        mouse(tab, kind, x, y)
+def turn_wheel(tab, x, y, modifiers):
+    event = {"type": "mouseWheel", "x": x, "y": y, "deltaX": 0, "deltaY": -150, "modifiers": modifiers}
+    tab.driver.execute_cdp_cmd("Input.dispatchMouseEvent", event)
+    tab.settle()
 
 
 def in_view(tab):
@@ -63,11 +68,12 @@ def test_a_click_on_a_child_process_opens_its_test(opened):
 def test_a_leak_is_drawn_under_the_tests_that_follow_its_owner(opened):
     leak, later = opened.run(SWEEP, ["left sleep 100"]), opened.run(SWEEP, ["test_slow"])
     assert leak["y"] > later["y"]
-    assert leak["left"] <= later["left"] and later["right"] < leak["right"]
+    assert leak["left"] <= later["left"] < later["right"] < leak["right"]
     assert opened.run(PIXEL, leak["x"], leak["y"])[3] == 255
     assert opened.run(PIXEL, leak["right"] + 20, leak["y"])[3] == 0
 
 
+@pytest.mark.firefox_too
 def test_dragging_zooms_to_that_stretch(opened):
     bar = opened.run(SWEEP, ["test_slow"])
     drag(opened, bar["right"], bar["left"], bar["y"])
@@ -77,11 +83,12 @@ def test_dragging_zooms_to_that_stretch(opened):
     assert in_view(opened) == [10]
 
 
+@pytest.mark.chromium_only
 def test_the_wheel_zooms_about_the_pointer_only_with_control(opened):
     bar = opened.run(SWEEP, ["test_slow"])
-    mouse(opened, "mouseWheel", bar["left"], bar["y"], deltaX=0, deltaY=-150, modifiers=2)
+    turn_wheel(opened, bar["left"], bar["y"], modifiers=2)
     assert in_view(opened) == pytest.approx([1, 6], abs=0.1)
-    mouse(opened, "mouseWheel", bar["left"], bar["y"], deltaX=0, deltaY=-150)
+    turn_wheel(opened, bar["left"], bar["y"], modifiers=0)
     assert in_view(opened) == pytest.approx([1, 6], abs=0.1)
 
 
@@ -104,7 +111,9 @@ def test_a_search_dims_the_other_bars_and_the_keyboard_passes_them_by(opened):
 
     served, failed = colours()
     opened.press("/", "test_sum")
-    assert colours()[1] == failed and colours()[0][3] < served[3]
+    dimmed, found = colours()
+    assert found == failed
+    assert dimmed[3] < served[3]
     opened.find("#lanes").send_keys(RIGHT, RIGHT, ENTER)
     opened.details("test_a.py::test_sum[1+1 & 50%]")
 
@@ -135,3 +144,39 @@ def test_the_timeline_follows_the_theme(opened):
     opened.run("const theme = document.getElementById('theme'); theme.click(); theme.click()")
     opened.settle()
     assert sum(opened.run(PIXEL, bar["x"], bar["y"])) > sum(light)
+
+
+def test_the_tests_around_an_open_one_are_not_dimmed_by_a_filter(opened):
+    opened.find("#filters [value=failed]").click()
+    opened.settle()
+    bar = opened.run(SWEEP, ["passed", "test_slow"])
+    dimmed = opened.run(PIXEL, bar["right"] - 6, bar["y"] + 5)[3]
+    opened.press("n")
+    opened.details("test_a.py::test_sum[1+1 & 50%]")
+    opened.settle()
+    bar = opened.run(SWEEP, ["passed", "test_slow"])
+    assert opened.run(PIXEL, bar["right"] - 6, bar["y"] + 5)[3] > 2 * dimmed
+
+
+@pytest.mark.firefox_too
+def test_zooming_to_a_timeout_shows_the_hung_test_even_on_a_phone(tab, examples):
+    tab.open(run_page(examples.run()), "#incident=2", width=390, height=800).details("test_a.py::test_hang")
+    tab.find("#details .zoom").click()
+    tab.settle()
+    assert in_view(tab) == [1.5, 9.5]
+    lanes, pane = (
+        tab.run(f"return document.getElementById('{name}').getBoundingClientRect().toJSON()")
+        for name in ("lanes", "details")
+    )
+    assert 0 <= lanes["top"] < lanes["bottom"] <= pane["top"]
+    tab.find("#details .raise").click()
+    assert "spin.py" in tab.text("#details")
+
+
+def test_zooming_to_a_hang_outside_any_test_goes_back_to_the_workers_last_test(tab, make):
+    stuck = Incident(kind="timeout", phase="shutdown", worker="main", at=40)
+    summary = make.summary([make.test("t", make.attempt("passed", start=19, duration=1))], [stuck], duration=100)
+    tab.open(run_page(summary), "#incident=1").details("The whole run")
+    tab.find("#details .zoom").click()
+    tab.settle()
+    assert in_view(tab) == [10, 50]

@@ -14,7 +14,8 @@ from proctor._model.ledger import Ledger
 from proctor._model.settings import Settings
 from proctor._model.summary import Attempt, Incident, Machine, ModuleResult, Step
 from proctor._report.junit.suites import junit_xml
-from proctor._report.merge.join import Given, merge
+from proctor._report.merge.join import merge
+from proctor._report.merge.shards import ShardRun
 
 WRONG = ("failed", "crashed", "timeout")
 ODD_TEXT = ["", "gpu", "<&\"'>", "\0\x1b[31m\r\n", "]]>\ufffe"]
@@ -142,11 +143,12 @@ def judged(start, journal):
     summary = ledger.summary()
     junit = ElementTree.fromstring(b"".join(junit_xml(summary)))
     red = any(junit.find(f".//testcase/{tag}") is not None for tag in ("failure", "error"))
-    assert red == (summary.exit_code not in (0, 5))
+    of_a_command = any(step.runner == "exec" and step.runner_status == 5 for step in summary.steps)
+    assert red == (summary.exit_code not in (0, 5) or (summary.exit_code == 5 and of_a_command))
     own = [case for case in junit.iter("testcase") if case.get("classname") != "proctor"]
     assert len(own) == len(summary.tests) + sum(len(step.modules) for step in summary.steps)
     said_green = closing(summary, full=True, timings=True).splitlines()[-1].startswith("proctor: green")
-    assert said_green == (summary.exit_code == 0) == (merge([Given("whole.json", summary)]).exit_code == 0)
+    assert said_green == (summary.exit_code == 0) == (merge([ShardRun("whole.json", summary)]).exit_code == 0)
     assert bool(summary.reason) == (summary.exit_code != 0)
     if summary.reason == "no step ran":
         assert all(step.state == "skipped" for step in summary.steps)

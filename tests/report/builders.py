@@ -14,16 +14,23 @@ from proctor._report.terminal.console import Terminal
 
 
 class Run:
-    def __init__(self, plan=None, commit="c0ffee", cwd="/project"):
-        start = events.RunStarted(events.JOURNAL_FORMAT, "r1", "1", "run", plan, 1.7e9, cwd, commit, None, Machine())
+    def __init__(self, plan=None, commit="c0ffee", cwd="/project", host=""):
+        start = events.RunStarted(
+            events.JOURNAL_FORMAT, "r1", "1", "run", plan, 1.7e9, cwd, commit, None, Machine(host=host)
+        )
         self.ledger = Ledger(start)
 
-    def step(self, tests=(), *, incidents=(), settings=None, **fields):
-        """`tests` maps an id to its attempts; a verdict stands for an attempt, and one for a list of one."""
+    def step(self, tests=(), *, incidents=(), settings=None, quarantined=(), **fields):
+        """`tests` maps an id to its attempts; a verdict stands for an attempt, and one for a list of one.
+
+        `quarantined` maps an id to its reason and date.
+        """
         step = Step(**{"runner": "pytest", "settings": Settings(**settings or {})} | fields)
         tests = dict(tests)
         self.ledger.apply(events.StepStarted(step))
         self.ledger.apply(events.Selected([(name, name.partition("::")[0] if "::" in name else "") for name in tests]))
+        for name, reason in dict(quarantined).items():
+            self.ledger.apply(events.Quarantined(list(tests).index(name), *reason))
         for index, attempts in enumerate(tests.values()):
             for attempt in attempts if isinstance(attempts, list) else [attempts]:
                 attempt = Attempt(verdict=attempt) if isinstance(attempt, str) else attempt

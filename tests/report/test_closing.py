@@ -5,6 +5,8 @@ from report.builders import Run, closing, failure, leak, summary_of
 
 from proctor._model.bursts import find_bursts
 from proctor._model.summary import Activity, Artifact, Attempt, Incident, ModuleResult, Shard
+from proctor._report.html import run_page
+from proctor._report.junit.suites import junit_xml
 
 
 def crash(subject, **fields):
@@ -22,7 +24,6 @@ def words(text):
         ({"a::1": "passed", "a::2": "skipped"}, {}, "green: 1 passed, 1 skipped in 2.5s"),
         ({"a::1": "passed", "a::2": "failed"}, {}, "red: 1 failed, 1 passed in 2.5s (status 1, run r1)"),
         ({}, {"runner_status": 5}, "nothing collected: no tests in 2.5s (status 5, run r1)"),
-        ({}, {"runner_status": 4, "gated": False}, "usage error: no tests in 2.5s (status 4, run r1)"),
         ({"a": "failed"}, {"runner": "exec", "runner_status": 5}, "red: 1 failed in 2.5s (status 5, run r1)"),
         ({}, {"shard": Shard(index=2, count=3, selected=1)}, "green: no tests in 2.5s (shard 2/3)"),
     ],
@@ -126,7 +127,7 @@ def test_timings_show_a_start_up_that_slows(seconds, slows):
         for n, span in reversed(list(enumerate(spans)))
     }
     text = closing(summary_of(tests), timings=True)
-    assert re.findall(r"a::t(\d)", text) == [str(n) for n in range(len(seconds))]
+    assert re.findall(r"a::t(\d)", text.partition("timings in seconds")[2]) == [str(n) for n in range(len(seconds))]
     assert ("'start-up' slowed from 0.5s to 4s over 4 tests, while the leaks alive grew from 0 to 3" in text) == slows
     assert ("slowed" in text) == slows == ("5.00 1.00 0.50 2 2.00 ########## a::t2" in words(text))
 
@@ -155,3 +156,83 @@ def test_green_rounds_say_what_rate_they_leave_possible():
     for round in range(1, 31):
         run.step({"a::steady": "passed"}, round=round)
     assert closing(run.summary()).startswith("No test failed in 30 rounds; a failure rate of up to 11.6% is still")
+
+
+COVERAGE = Incident(kind="error", phase="shutdown", detail="coverage is below 99%", report="TOTAL 4 1 75%")
+RUNNING = Incident(kind="interrupted", phase="call", subject="a::1", detail="had run for 40s", report="in poll_rig()")
+BUILD = Attempt(verdict="failed", message="exited with status 2", output={"output": "foo.c:42: no such type\n"})
+
+
+@pytest.mark.parametrize(
+    ("tests", "fields", "said", "quoted"),
+    [
+        ({"a::1": "passed"}, {"runner_status": 1, "incidents": [COVERAGE]}, "coverage is below 99%", "TOTAL 4 1"),
+        ({"a::1": []}, {"incidents": [RUNNING]}, "had run for 40s", "poll"),
+        ({"make": BUILD}, {"runner": "exec", "runner_status": 2}, "exited with status 2", "no such type"),
+        ({"a::1": "passed"}, {"runner_status": 7}, "exited with status 7", ""),
+    ],
+)
+def test_every_view_says_why_a_run_is_not_green(github, tests, fields, said, quoted):
+    summary = summary_of(tests, **fields)
+    views = [closing(summary, full=True), github.read_text(), b"".join(junit_xml(summary)).decode()]
+    assert [(said in view, quoted in view) for view in views] == [(True, True)] * 3
+    assert said in closing(summary)
+    assert said in run_page(summary).decode()
+
+
+def test_output_that_stands_just_above_is_not_quoted_again():
+    assert "TOTAL" not in closing(summary_of({"a::1": "passed"}, runner_status=1, incidents=[COVERAGE]))
+    run = Run(plan="ci").step({"build": BUILD}, name="build", runner="exec", runner_status=2)
+    assert "no such type" not in closing(run.summary())
+    assert "no such type" in closing(run.step({"a::1": "passed"}, name="unit").summary())
+
+
+def test_a_test_that_was_cut_short_is_not_among_those_that_never_began():
+    text = closing(summary_of({"a::1": [], "a::2": []}, incidents=[RUNNING]))
+    assert text.startswith("--- interrupted in call: a::1 ---")
+    assert text.partition("--- 1 test not run")[2].split()[1] == "a::2"
+
+
+def test_quarantined_tests_take_a_line_or_two_and_are_counted_apart(github):
+    quarantined = {"a::1": ("ticket 412", "2099-01-01"), "a::2": ("ticket 9", "2020-01-01")}
+    summary = summary_of({"a::1": "failed", "a::2": "passed", "a::3": "passed"}, quarantined=quarantined, reported=True)
+    assert closing(summary).splitlines() == [
+        "proctor: quarantined: a::1 (1 failed): ticket 412, until 2099-01-01",
+        "proctor: quarantined past their date: a::2 (1 passed): ticket 9, expired on 2020-01-01",
+        "proctor: green: 1 passed, 2 quarantined in 2.5s",
+    ]
+    assert "| a::1 | failed | ticket 412, until 2099-01-01 |" in github.read_text()
+
+
+def test_many_quarantined_tests_stay_on_one_line_until_the_full_report():
+    quarantined = {f"a::t{n}": (f"ticket {n % 10}",) for n in range(200)}
+    summary = summary_of(dict.fromkeys([*quarantined, "a::sound"], "passed"), quarantined=quarantined)
+    line, _ = closing(summary).splitlines()
+    assert len(line) < 250
+    assert set(re.findall(r"a::t\d+", closing(summary, full=True))) == set(quarantined)
+
+
+def test_timings_lead_with_where_the_time_went():
+    tests = {f"a::t{n}": Attempt(verdict="passed", worker="gw0", duration=0.25, cpu=0.25) for n in range(8)}
+    tests["a::long"] = Attempt(verdict="passed", worker="gw1", duration=8, cpu=1, cpu_wait=1, memory=300 << 20)
+    summary = summary_of(tests, collection_duration=1.5, fixture_durations={"quick": 0.1, "database": 3})
+    overview, _, table = closing(summary, timings=True).partition("timings in seconds")
+    lines = words(overview)
+    assert lines[2] == "8.00 a::long"
+    assert lines.index("3.00 database") < lines.index("0.10 quick")
+    assert "The run took 2.5s: 1.5s collecting, and 10s in 9 tests over 2 workers." in lines
+    assert re.search("spent 60% of their time waiting .* 10% more waiting for a CPU", overview)
+    assert "a::long limits -n: it alone takes 8s of the tests' 10s, so more than 2 workers" in overview
+    assert "8.00 1.00 1.00 300M 0" in " ".join(words(table))
+    del tests["a::long"]
+    assert "limits -n" not in closing(summary_of(tests, cpus=4), timings=True)
+
+
+def test_a_workers_growth_is_laid_on_the_tests_that_added_it():
+    tests = {f"a::drips[{n}]": Attempt(verdict="passed", memory_gained=1 << 20) for n in range(100)}
+    tests |= {"a::hoards": Attempt(verdict="passed", memory_gained=60 << 20), "a::last": "crashed"}
+    over = Incident(kind="memory", phase="call", subject="a::last", detail="used 210M", report="python: 210M")
+    lines = words(closing(summary_of(tests, incidents=[over])))
+    assert lines[0].startswith("--- memory in call: a::last ---")
+    assert lines[-4:-2] == ["100M a::drips", "60M a::hoards"]
+    assert lines[-1].startswith("proctor: red: 1 crashed, 101 passed in")

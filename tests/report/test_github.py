@@ -119,7 +119,7 @@ def test_markup_stays_text_in_the_step_summary(github):
     closing(Run(plan=text).step(tests, name=text).summary())
     page = MarkdownIt("commonmark").enable("table").render(github.read_text())
     tags = set(re.findall(r"<(\w+)", page))
-    assert tags == {"h3", "table", "thead", "tbody", "tr", "th", "td", "details", "summary", "code", "pre"}
+    assert tags == {"h3", "p", "table", "thead", "tbody", "tr", "th", "td", "details", "summary", "code", "pre"}
     assert page.count("</details>") == 1
     assert page.count("<td>a|b &lt;img src=x&gt; **c** `d` [e](http://f) \\ &amp;lt; &lt;/details&gt;</td>") == 3
 

@@ -5,6 +5,8 @@ import pytest
 from report.builders import Run, failure, leak, summary_of
 
 from proctor._model.summary import Attempt, Incident, JUnitOptions
+from proctor._report.files import write_reports
+from proctor._report.junit.draft import write_draft
 from proctor._report.junit.suites import junit_xml
 
 SUITE = {
@@ -98,14 +100,15 @@ def test_the_file_is_what_pytest_writes(project, options):
 def test_attempts_are_children_of_one_case():
     tests = {"a::flaky": ["crashed", failure(), "passed"], "a::bad": ["timeout", failure("first"), failure("last")]}
     flaky, bad = xml_of(summary_of(tests)).iter("testcase")
-    assert children(flaky) == ["flakyError", "flakyFailure"]
-    assert children(bad) == ["failure", "rerunError", "rerunFailure"]
-    assert (bad[0].get("message"), bad.findtext("rerunFailure/stackTrace")) == ("last", "traceback of first")
+    assert children(flaky) == ["flakyFailure", "flakyFailure"]
+    assert [child.get("type") for child in flaky] == ["proctor.crash", "proctor.failure"]
+    assert children(bad) == ["failure", "rerunFailure", "rerunFailure"]
+    assert (bad[0].get("message"), bad[2].findtext("stackTrace")) == ("last", "traceback of first")
 
 
 def test_fail_flaky_fails_the_case():
     [case] = xml_of(summary_of({"a::t": ["crashed", "passed"]}, settings={"fail_flaky": True})).iter("testcase")
-    assert children(case) == ["failure", "flakyError"]
+    assert children(case) == ["failure", "flakyFailure"]
 
 
 def test_what_no_test_carries_has_a_case_of_its_own():
@@ -150,3 +153,78 @@ def test_any_text_leaves_the_file_valid():
     assert (
         message.startswith("#x00#x01") and "\t\n#x0B#x0C\r" in message and message.endswith("#xFFFF\U0010ffff]]>&amp;")
     )
+
+
+def test_a_command_that_exits_5_fails_with_its_last_output():
+    attempt = Attempt(verdict="failed", message="exited with status 5", output={"output": "no such target\n"})
+    [case] = xml_of(summary_of({"make": attempt}, runner="exec", runner_status=5)).iter("testcase")
+    assert case.findtext("failure") == "exited with status 5\nno such target"
+
+
+def test_a_run_that_collected_nothing_says_so_and_has_no_case():
+    xml = xml_of(summary_of(runner_status=5))
+    assert xml.find(".//testcase") is None
+    assert "collected no test" in xml.findtext("testsuite/system-err")
+
+
+def test_a_step_that_collected_nothing_is_named_beside_another_that_failed():
+    run = Run(plan="ci").step(name="gpu", runner_status=5).step({"a::t": "failed"}, name="unit")
+    assert xml_of(run.summary())[0].find("testcase/error").get("message") == "exit status 5: nothing collected"
+
+
+def test_a_bad_quarantined_test_is_skipped_even_in_a_red_run():
+    crash = Incident(kind="crash", phase="call", subject="a::dies", fatal=True)
+    tests = {"a::fails": failure(), "a::dies": "crashed", "a::shaky": ["crashed", "passed"], "a::bad": failure()}
+    quarantined = dict.fromkeys(list(tests)[:3], ("ticket 412",))
+    xml = xml_of(summary_of(tests, incidents=[crash], quarantined=quarantined, settings={"fail_flaky": True}))
+    assert list(map(children, xml[0])) == [["skipped"], ["skipped"], ["flakyFailure"], ["failure"]]
+    assert xml[0][0][0].attrib == {"type": "proctor.quarantined", "message": "ticket 412: assert 1 == 2"}
+
+
+def annotate(text):
+    return text.replace(
+        'name="one" time="0.000" />', 'name="one"><properties><property name="by" /></properties></testcase>'
+    )
+
+
+def after_hook(tmp_path, edit, final):
+    """The file at the end of a run that was green when a hook edited it."""
+    path = tmp_path / "junit.xml"
+    draft = write_draft(summary_of({"a::one": "passed", "a::two": "passed"}), path)
+    path.write_text(edit(path.read_text()))
+    write_reports(final, [], [path], drafts=[draft])
+    return path.read_text()
+
+
+def test_a_draft_that_no_hook_edited_is_written_anew(tmp_path):
+    final = summary_of({"a::one": "passed", "a::two": "passed"}, duration=7)
+    assert after_hook(tmp_path, str, final) == b"".join(junit_xml(final)).decode()
+
+
+@pytest.mark.parametrize("edit", [annotate, lambda text: text + "<!-- signed -->", lambda text: "not XML"])
+def test_a_hooks_edit_stays_byte_for_byte_while_the_outcome_stands(tmp_path, edit):
+    green = {"a::one": "passed", "a::two": "passed"}
+    expected = edit(b"".join(junit_xml(summary_of(green))).decode())
+    assert after_hook(tmp_path, edit, summary_of(green, duration=7)) == expected
+
+
+def test_what_goes_wrong_after_a_hooks_edit_is_added_to_it(tmp_path):
+    stuck = Incident(kind="timeout", phase="shutdown", detail="no exit after 1m", fatal=True)
+    final = Run(plan="ci").step({"a::one": "failed", "a::two": "passed"}, incidents=[stuck])
+    final.step({"b::late": "passed"}, name="later")
+    first, later = ElementTree.fromstring(after_hook(tmp_path, annotate, final.summary()))
+    assert [(case.get("name"), children(case)) for case in first] == [
+        ("one", ["properties", "failure"]),
+        ("two", []),
+        ("timeout in shutdown", ["error"]),
+    ]
+    assert [first.get(name) for name in ("tests", "failures", "errors")] == ["3", "1", "1"]
+    assert (later.get("name"), later.get("tests")) == ("later", "1")
+
+
+@pytest.mark.parametrize(
+    "edit", [lambda text: text[:90], lambda text: "", lambda text: "<other/>", lambda text: "<testsuite/>"]
+)
+def test_no_edit_hides_that_the_run_went_red_afterwards(tmp_path, edit):
+    final = summary_of({"a::one": "passed", "a::two": "passed"}, runner_status=3)
+    assert ElementTree.fromstring(after_hook(tmp_path, edit, final)).find(".//testcase/error") is not None

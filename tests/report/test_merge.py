@@ -3,11 +3,13 @@ from xml.etree import ElementTree
 
 import msgspec
 import pytest
-from report.builders import Run, failure, skip
+from report.builders import Run, closing, failure, skip
 
 from proctor._model.shards import digest
-from proctor._model.summary import Incident, ModuleResult, Shard
-from proctor._report.merge.join import Given, merge
+from proctor._model.summary import Artifact, Attempt, Incident, ModuleResult, Shard
+from proctor._report.junit.suites import junit_xml
+from proctor._report.merge.join import merge
+from proctor._report.merge.shards import ShardRun, one_shard
 
 IDS = ["a.py::1", "a.py::2", "b.py::1", "b.py::2"]
 
@@ -20,11 +22,11 @@ def add_share(run, index, verdicts="passed", *, count=2, ids=None, selection=IDS
 
 
 def shard(index, *args, commit="c0ffee", **options):
-    return add_share(Run(commit=commit), index, *args, **options)
+    return add_share(Run(commit=commit, host=f"node{index}"), index, *args, **options)
 
 
 def merged(*runs):
-    return merge([Given(f"{n}.json", run.summary()) for n, run in enumerate(runs)])
+    return merge([ShardRun(f"{n}.json", run.summary()) for n, run in enumerate(runs)])
 
 
 def faults(summary):
@@ -51,7 +53,7 @@ def test_shards_in_any_order_make_one_run():
         ([shard(2, commit=None)], "no commit: 1.json"),
         ([shard(2, selection=[*IDS[:3], "c.py::1"])], "different selections"),
         ([shard(2, ids=["a.py::1", "b.py::2"])], "in more than one shard: a.py::1"),
-        ([shard(2, ids=["b.py::2"])], "3 tests are not the 4"),
+        ([shard(2, ids=["b.py::2"])], "3 tests are not the 4 selected"),
         ([shard(2, [])], "never ran"),
         ([shard(2, [], gated=False)], "no share of the tests was run in 1.json"),
         ([Run().step(state="not_run", settings={"shard": (2, 2)})], "no share of the tests was run in 1.json"),
@@ -125,6 +127,73 @@ def test_every_round_needs_every_shard():
     assert merged(twice(1), shard(2)).exit_code == 10
     stopped_early = merged(twice(1), shard(2, "failed"))
     assert (stopped_early.exit_code, stopped_early.incidents) == (1, [])
+
+
+def test_each_shard_keeps_its_own_facts_and_can_be_taken_out_again():
+    file = Artifact(path="out.json", sha256="ab12", size=3)
+    runs = [shard(1, hash_seed="111", artifacts=[file]), shard(2, failure(), hash_seed="222")]
+    originals = [run.summary() for run in runs]
+    before = msgspec.json.encode(originals)
+    summary = merge([ShardRun(f"{n}.json", each) for n, each in enumerate(originals)])
+    assert msgspec.json.encode(originals) == before
+    assert summary.machine.host == ""
+    assert summary.reason.startswith("shard 2: a.py::2 failed")
+    for own, taken in zip(originals, [one_shard(summary, "b.py::1"), one_shard(summary)], strict=True):
+        assert (taken.exit_code, taken.machine, taken.steps) == (own.exit_code, own.machine, own.steps)
+        assert [(test.id, test.attempts) for test in taken.tests] == [(test.id, test.attempts) for test in own.tests]
+    lines = [" ".join(line.split()) for line in closing(summary).splitlines()]
+    assert "1 out.json 3 ab12" in lines
+    assert "1/2 green 2 passed 2.5s node1 111" in lines
+    assert any(line.startswith("2/2 red 2 failed 2.5s node2 222 a.py::2 failed") for line in lines)
+
+
+@pytest.mark.parametrize("recorded", [True, False], ids=["with its error", "as the first release recorded it"])
+def test_a_shard_that_could_not_start_is_named_in_every_view(github, recorded):
+    error = Incident(kind="error", phase="startup", detail="conftest.py failed", report="No module named plotting")
+    broken = Run().step(runner_status=4, gated=False, settings={"shard": (2, 2)}, incidents=[error] * recorded)
+    summary = merged(shard(1), broken)
+    assert summary.exit_code == 4
+    for view in (closing(summary), github.read_text(), b"".join(junit_xml(summary)).decode()):
+        assert "shard 2" in view
+        assert ("No module named plotting" if recorded else "refused its arguments") in view
+
+
+def by_function(index, ids, **fields):
+    functions = ["a.py::f"] * 2 + ["a.py::g"] * 2
+    division = Shard(index=index, count=2, selected=4, selection=digest(functions), **{"by_function": True} | fields)
+    return Run().step(dict.fromkeys(ids, "passed"), shard=division)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "said"),
+    [
+        (["a.py::f[0x1]", "a.py::f[0x2]"], by_function(2, ["a.py::g[x]", "a.py::g[y]"]), ""),
+        (["a.py::f[0]", "a.py::g[0]"], by_function(2, ["a.py::f[1]", "a.py::g[1]"]), "in more than one shard: a.py::f"),
+        (["a.py::f[0]"], by_function(2, ["a.py::g[x]", "a.py::g[y]"]), "3 tests are not the 4"),
+        (
+            ["a.py::f[0]", "a.py::f[1]"],
+            by_function(2, ["a.py::g[x]", "a.py::g[y]"], by_function=False),
+            "PYTHONHASHSEED",
+        ),
+    ],
+)
+def test_under_the_users_own_seeds_each_function_must_run_whole_in_one_shard(first, second, said):
+    summary = merged(by_function(1, first), second)
+    assert summary.exit_code == (10 if said else 0)
+    assert said in faults(summary)
+
+
+def test_the_shares_of_a_cluster_lie_in_their_hosts_lanes_on_one_clock():
+    attempt = Attempt(verdict="passed", worker="gw0", start=1)
+    places = [("alpha", 0), ("beta", 0), ("alpha", 3)]
+    summary = merge([ShardRun("", shard(k, attempt, count=3).summary(), *place) for k, place in enumerate(places, 1)])
+    attempts = {(each.worker, each.start) for test in summary.tests for each in test.attempts}
+    assert attempts == {("alpha/gw0", 1), ("beta/gw0", 1), ("alpha/gw0", 4)}
+    assert (summary.exit_code, summary.duration) == (0, 5.5)
+
+
+def test_a_quarantined_failure_leaves_the_merge_green():
+    assert merged(shard(1), shard(2, "failed", quarantined=dict.fromkeys(IDS[1::2], ("known",)))).exit_code == 0
 
 
 def test_files_that_cannot_be_read_are_all_named_and_the_reports_are_red(project):

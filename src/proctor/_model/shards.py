@@ -61,6 +61,11 @@ def digest(ids: Iterable[str]) -> str:
     return state.hexdigest()
 
 
+def without_parameters(test_id: str) -> str:
+    """What a shard with `by_function` divides and digests."""
+    return test_id.partition("[")[0]
+
+
 def _units(ids: Sequence[str], groups: Sequence[str | None], durations: Mapping[str, float]) -> list[_Unit]:
     known = {
         name: max(_LEAST_COST, round(seconds * 1e6))

@@ -1,1 +1,1 @@
-"""Views of a summary of a run: the console, JUnit, GitHub Actions and HTML."""
+"""Views of a run's summary: for the terminal, as JUnit, for GitHub and as a page. Also the merging of shards."""

@@ -1,8 +1,9 @@
-"""The report files that the user asked for."""
+"""Writing the report files that the user asked for."""
 
-from collections.abc import Callable, Iterable, Mapping
+import os
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -11,7 +12,8 @@ from proctor._model.summary import Summary
 from proctor._model.text import clean
 from proctor._store.files import write_whole
 
-Renderer = Callable[[Summary], bytes | Iterable[bytes]]
+if TYPE_CHECKING:
+    from proctor._report.junit.draft import Draft
 
 
 def write_reports(
@@ -19,25 +21,35 @@ def write_reports(
     json_paths: Iterable[str | Path],
     junit_paths: Iterable[str | Path],
     html_paths: Iterable[str | Path] = (),
+    drafts: Iterable["Draft"] = (),
 ) -> None:
-    """Write all that can be written; then raise UsageError, naming each file that could not."""
-    wanted: Mapping[Renderer, Iterable[str | Path]] = {_json: json_paths, _junit: junit_paths, _html: html_paths}
-    faults = []
-    for render, paths in wanted.items():
+    """Write all that can be written; then raise UsageError, naming each file that could not.
+
+    `drafts` are JUnit files that were written earlier in the run. What pytest's hooks have changed in them stays.
+    """
+    latest = {os.path.realpath(draft.path): draft for draft in drafts}
+    problems = []
+    for form, paths in (("json", json_paths), ("junit", junit_paths), ("html", html_paths)):
         for path in dict.fromkeys(map(Path, paths)):
             try:
-                write_whole(path, render(summary))
+                write_whole(path, _render(summary, form, latest.get(os.path.realpath(path))))
             except OSError as error:
-                faults.append(f"cannot write {path}: {error.strerror or error}")
-    if faults:
-        raise UsageError("; ".join(faults))
+                problems.append(f"cannot write {path}: {error.strerror or error}")
+    if problems:
+        raise UsageError("; ".join(problems))
 
 
-def _json(summary: Summary) -> list[bytes]:
+def is_stdout(path: Path | None) -> bool:
+    """A command that writes a report there must print nothing else."""
+    return path is not None and path.as_posix() == "/dev/stdout"
+
+
+def encode_json(value: object) -> bytes:
+    """Lone surrogates, which undecodable bytes leave in arguments and ids, are spelt out: JSON cannot hold them."""
     try:
-        return [msgspec.json.encode(summary), b"\n"]
+        return msgspec.json.encode(value) + b"\n"
     except UnicodeEncodeError:
-        return [msgspec.json.encode(_cleaned(msgspec.to_builtins(summary))), b"\n"]
+        return msgspec.json.encode(_cleaned(msgspec.to_builtins(value))) + b"\n"
 
 
 def _cleaned(value: Any) -> Any:
@@ -48,13 +60,15 @@ def _cleaned(value: Any) -> Any:
     return clean(value) if isinstance(value, str) else value
 
 
-def _junit(summary: Summary) -> Iterable[bytes]:
+def _render(summary: Summary, form: str, draft: "Draft | None") -> bytes | Iterable[bytes]:
+    """Each format's code is imported only when it is wanted."""
+    if form == "json":
+        return encode_json(summary)
+    if form == "html":
+        from proctor._report.html import run_page
+
+        return run_page(summary)
+    from proctor._report.junit.draft import final_xml
     from proctor._report.junit.suites import junit_xml
 
-    return junit_xml(summary)
-
-
-def _html(summary: Summary) -> bytes:
-    from proctor._report.html import run_page
-
-    return run_page(summary)
+    return final_xml(summary, draft) if draft else junit_xml(summary)

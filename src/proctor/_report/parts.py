@@ -1,19 +1,20 @@
-"""A summary taken apart by step and round, and the few facts that every view words alike."""
+"""Looking things up in a summary: what belongs to each step, and which attempt decided a test."""
 
 from typing import NamedTuple
 
-from proctor._model.summary import Attempt, Incident, Step, Summary, TestResult
-from proctor._report.text import one_line
+from proctor._model.summary import BAD, Attempt, Incident, Step, Summary, TestResult
 
 
 class Part(NamedTuple):
+    """One step in one round, with its own tests and incidents."""
+
     step: Step
     tests: list[TestResult]
     incidents: list[Incident]
 
 
 def split(summary: Summary) -> tuple[list[Part], list[Incident]]:
-    """Each step with what is its own, and the incidents that belong to no step."""
+    """The parts of a run, and the incidents that belong to no step."""
     parts = [Part(step, [], []) for step in summary.steps]
     by_key = {(part.step.name, part.step.round): part for part in parts}
     for test in summary.tests:
@@ -35,18 +36,20 @@ def deciding_attempt(test: TestResult) -> Attempt:
     return Attempt(verdict=test.verdict)
 
 
+def last_bad_attempt(test: TestResult) -> Attempt:
+    """What went wrong with a bad or a flaky test."""
+    return next((each for each in reversed(test.attempts) if each.verdict in BAD), deciding_attempt(test))
+
+
 def is_repeated(summary: Summary) -> bool:
     return any(step.round > 1 or step.settings.until_fail for step in summary.steps)
 
 
-def place(step: str | None, round: int, repeated: bool) -> str:
-    """Such as "unit, round 2"; empty in a run of one step."""
-    return ", ".join(filter(None, [one_line(step or ""), f"round {round}" if repeated else ""]))
+def by_urgency(incidents: list[Incident]) -> list[int]:
+    """The incidents' indexes. Bursts, which explain the others, come first, and those that fail nothing last."""
 
+    def rank(index: int) -> tuple[bool, ...]:
+        each = incidents[index]
+        return each.kind != "burst", each.kind == "leak" and not each.fatal, each.quarantined, each.phase != "run"
 
-def headline(incident: Incident) -> str:
-    """Such as "timeout in setup: test_a.py::test_b"."""
-    kind = (
-        incident.kind if incident.phase == "run" or incident.kind == "leak" else f"{incident.kind} in {incident.phase}"
-    )
-    return f"{kind}: {one_line(incident.subject)}" if incident.subject else kind
+    return sorted(range(len(incidents)), key=rank)

@@ -1,4 +1,4 @@
-"""Text from tests, made unable to steer a terminal."""
+"""Making text that comes from tests safe to show: it cannot move the cursor, change colours or hide other text."""
 
 import re
 
@@ -8,7 +8,7 @@ _CONTROL = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]
 
 
 def escape_controls(text: str) -> str:
-    """Colours are dropped; any other control character but a tab or a newline is spelt out."""
+    """Colours are dropped; any other control character but a tab or a newline is spelt out, as `\\x1b`."""
     if text.isprintable():
         return text
     return re.sub(_CONTROL, lambda found: ascii(found[0])[1:-1], _COLOUR.sub("", text).replace("\r\n", "\n"))

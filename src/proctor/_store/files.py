@@ -38,7 +38,7 @@ def decode(data: bytes, name: str) -> str:
         raise UsageError(f"{name}: line {line} is not {error.encoding.upper()}; save the file as UTF-8") from None
 
 
-def _is_special(path: Path) -> bool:
+def is_special(path: Path) -> bool:
     """A device or a pipe, such as /dev/stdout, is written to and never replaced."""
     try:
         return str(path).startswith(("/dev/std", "/dev/fd/", "/proc/")) or not stat.S_ISREG(path.stat().st_mode)
@@ -47,14 +47,14 @@ def _is_special(path: Path) -> bool:
 
 
 def remove_stale(path: Path) -> None:
-    if not _is_special(path):
+    if not is_special(path):
         path.resolve().unlink(missing_ok=True)
 
 
 def write_whole(path: Path, content: bytes | Iterable[bytes]) -> None:
     """Write beside `path`, then rename into place. Raises OSError, and then leaves nothing behind."""
     chunks = [content] if isinstance(content, bytes) else content
-    if _is_special(path):
+    if is_special(path):
         with path.open("ab") as file:
             file.writelines(chunks)
         return

@@ -1,28 +1,29 @@
 """The Markdown that GitHub Actions shows on a job's page."""
 
+import html
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from proctor._model.summary import BAD, Summary
 from proctor._model.text import shorten, show_duration
-from proctor._report.parts import deciding_attempt, headline, is_repeated, place, split
-from proctor._report.terminal.tables import step_account, step_word
+from proctor._report import wording
+from proctor._report.parts import by_urgency, is_repeated, last_bad_attempt, split
+from proctor._report.quarantine import quarantines
 from proctor._report.text import escape_controls, first_line, one_line
-from proctor._report.wording import VERDICT_WORDS, verdict_line
+from proctor._report.wording import VERDICT_WORDS, headline, place
 
 _LIMIT = 1 << 20  # bytes; GitHub refuses a step's whole summary if it is larger
 _ROWS_SHOWN = 100
-_STORIES_SHOWN = 30
-_LONGEST_STORY = 6_000
+_TEXTS_SHOWN = 30
+_LONGEST_TEXT = 6_000
 _CUT = b"The rest is left out; the log has it.\n\n"
 
 
 def append_step_summary(summary: Summary, path: str) -> None:
     """Takes at most half of the room that is left, since more commands may follow in the step."""
-    descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK, 0o666)
-    with open(descriptor, "ab") as file:
-        room = (_LIMIT - os.fstat(descriptor).st_size) // 2
+    with open(path, "ab") as file:
+        room = (_LIMIT - os.fstat(file.fileno()).st_size) // 2
         content = b"\n"
         for block in _blocks(summary):
             data = f"{block}\n\n".encode()
@@ -36,40 +37,57 @@ def append_step_summary(summary: Summary, path: str) -> None:
 
 def _blocks(summary: Summary) -> Iterator[str]:
     """Each is whole by itself, so the text may end after any."""
-    yield f"### {_escape(verdict_line(summary)[1])}"
-    repeated = is_repeated(summary)
+    yield f"### {_escape(wording.verdict_line(summary))}"
+    if reason := wording.reason_of(summary):
+        yield f"Why: {_escape(one_line(reason, 1000))}"
+    repeated, parts = is_repeated(summary), split(summary)[0]
+    yield from _table(wording.SHARD_COLUMNS, list(map(wording.shard_row, summary.shards)))
     if summary.plan is not None:
         rows = [
             [
-                place(part.step.name, part.step.round, repeated),
-                step_word(part.step),
+                place(part.step, repeated),
+                wording.step_word(part.step),
                 show_duration(part.step.duration),
-                step_account(part),
+                wording.step_account(part),
             ]
-            for part in split(summary)[0]
+            for part in parts
         ]
         yield from _table(["step", "result", "time", "detail"], rows)
-    incidents = sorted(summary.incidents, key=lambda each: (each.kind != "burst", each.kind == "leak"))
-    rows = [[headline(each), place(each.step, each.round, repeated), first_line(each.detail)] for each in incidents]
-    yield from _table(["incident", "step", "detail"], rows)
-    tests = [test for test in summary.tests if test.verdict in BAD or test.flaky]
+    incidents = [summary.incidents[index] for index in by_urgency(summary.incidents)]
+    rows = [[headline(each), place(each, repeated), first_line(each.detail)] for each in incidents]
+    yield from _table(["incident", "where", "detail"], rows)
+    troubled = [
+        (step, test, last_bad_attempt(test))
+        for step, tests, _ in parts
+        for test in tests
+        if (test.verdict in BAD or test.flaky) and not test.quarantined
+    ]
     rows = [
         [
             one_line(test.id),
-            place(test.step, test.round, repeated),
+            place(test, repeated),
             "flaky" if test.flaky else VERDICT_WORDS[test.verdict],
-            first_line(next((each.message for each in reversed(test.attempts) if each.verdict in BAD), "")),
+            first_line(attempt.message),
         ]
-        for test in tests
+        for _, test, attempt in troubled
     ]
-    yield from _table(["test", "step", "verdict", "message"], rows)
-    stories = [(headline(each), each.report) for each in incidents if each.report and each.kind != "leak"]
-    stories += ((one_line(test.id), deciding_attempt(test).detail) for test in tests if test.verdict == "failed")
-    yield from (_folded(title, text) for title, text in stories[:_STORIES_SHOWN] if text)
+    yield from _table(["test", "where", "verdict", "message"], rows)
+    rows = [
+        [one_line(test.id), VERDICT_WORDS[test.verdict], each.title]
+        for each in quarantines(summary)
+        for test in each.tests
+    ]
+    yield from _table(["quarantined test", "verdict", "reason"], rows)
+    texts = [(headline(each), each.report) for each in incidents if each.report and each.kind != "leak"]
+    texts += (
+        (test.id, wording.failure_text(step, attempt)) for step, test, attempt in troubled if test.verdict == "failed"
+    )
+    yield from (_folded(one_line(title), text) for title, text in texts[:_TEXTS_SHOWN] if text)
     yield from (f"Note: {_escape(one_line(note))}" for note in summary.notes)
 
 
-def _table(header: list[str], rows: Sequence[list[str]]) -> Iterator[str]:
+def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    """A column with nothing in it is left out."""
     shown = rows[:_ROWS_SHOWN]
     if columns := [number for number in range(len(header)) if any(row[number] for row in shown)]:
         head, *body = (_row(_escape(row[number]) for number in columns) for row in [header, *shown])
@@ -83,13 +101,13 @@ def _row(cells: Iterable[str]) -> str:
 
 
 def _folded(title: str, text: str) -> str:
-    text = shorten(escape_controls(text), _LONGEST_STORY).rstrip()
+    text = shorten(escape_controls(text), _LONGEST_TEXT).rstrip()
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
-    title = title.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-    return f"<details><summary><code>{title}</code></summary>\n\n{fence}text\n{text}\n{fence}\n\n</details>"
+    return (
+        f"<details><summary><code>{html.escape(title)}</code></summary>\n\n{fence}text\n{text}\n{fence}\n\n</details>"
+    )
 
 
 def _escape(line: str) -> str:
-    """Besides Markdown's own marks, what GitHub makes into formulas, emoji and links."""
-    line = line.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-    return re.sub(r"[\\`*_\[\]|~#$!@]|:(?=//|[\w+-]+:)|(?<=www)\.", r"\\\g<0>", line)
+    """Markdown's own marks, and those that GitHub makes into formulas, emoji and links."""
+    return re.sub(r"[\\`*_\[\]|~#$!@]|:(?=//|[\w+-]+:)|(?<=www)\.", r"\\\g<0>", html.escape(line, quote=False))

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from proctor._model.summary import TestResult
+
 
 class Mark(NamedTuple):
     sign: str
@@ -14,12 +16,14 @@ MARKS = {
     "timeout": Mark("◔", "timeout"),
     "failed": Mark("✕", "failed"),
     "flaky": Mark("↻", "flaky"),
+    "quarantined": Mark("⚑", "quarantined"),
     "not_run": Mark("○", "not run"),
     "xpassed": Mark("⊕", "xpassed"),
     "xfailed": Mark("⊖", "xfailed"),
     "skipped": Mark("»", "skipped"),
     "passed": Mark("✓", "passed"),
     "crash": Mark("◆", "crash"),
+    "memory": Mark("▲", "memory"),
     "leak": Mark("≈", "leak"),
     "gate": Mark("⊘", "gate"),
     "burst": Mark("✱", "burst"),
@@ -29,4 +33,24 @@ MARKS = {
     "service": Mark("●", "service"),
     "span": Mark("⊢", "span"),
 }
-TEST_MARKS = ("crashed", "timeout", "failed", "flaky", "not_run", "xpassed", "xfailed", "skipped", "passed")
+TEST_MARKS = (
+    "crashed",
+    "timeout",
+    "failed",
+    "flaky",
+    "quarantined",
+    "not_run",
+    "xpassed",
+    "xfailed",
+    "skipped",
+    "passed",
+)
+
+
+def category(test: TestResult) -> str:
+    """The one mark under which a test is counted, filtered and sorted."""
+    return "quarantined" if test.quarantined else "flaky" if test.flaky else test.verdict
+
+
+def status_mark(exit_code: int) -> str:
+    return "failed" if exit_code else "passed"

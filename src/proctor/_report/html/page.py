@@ -12,6 +12,7 @@ from markupsafe import Markup
 
 from proctor._model.statistics import show_interval, show_rate
 from proctor._model.text import plural, shorten, show_duration
+from proctor._model.units import show_size
 from proctor._report.html.marks import MARKS
 from proctor._report.text import escape_controls
 
@@ -63,6 +64,7 @@ def _environment() -> jinja2.Environment:
         plural=plural,
         rate=show_rate,
         shorten=shorten,
+        size=show_size,
     )
     environment.globals.update(marks=MARKS)
     return environment

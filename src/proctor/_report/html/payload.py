@@ -7,7 +7,7 @@ chunks that are unpacked when one of their tests is opened. Base64 has no charac
 import base64
 import gzip
 import heapq
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import msgspec
@@ -16,8 +16,9 @@ from msgspec.structs import replace
 
 from proctor._model.summary import BAD, Attempt, Incident, Summary, TestResult
 from proctor._model.text import shorten
-from proctor._report.html.marks import MARKS, TEST_MARKS
+from proctor._report.html.marks import MARKS, TEST_MARKS, category
 from proctor._report.html.timeline import Timeline
+from proctor._report.parts import by_urgency
 from proctor._report.text import escape_controls, first_line
 
 BUDGET = 9_000_000  # bytes; the rest of the page takes well under a million
@@ -42,10 +43,14 @@ class _TestEntry(Struct, omit_defaults=True, gc=False):
     round: int = 1
     note: str = ""  # the first line of its message
     alone: str | None = None
+    quarantined: str = ""
+    shard: int | None = None
+    memory: int = 0  # the highest peak of its attempts, in MiB
 
 
 class _IncidentEntry(Struct, omit_defaults=True, gc=False):
     kind: str
+    note: str  # for the search
     test: int | None = None
 
 
@@ -84,18 +89,8 @@ def _contents(summary: Summary, limit: int) -> Iterator[tuple[str, object]]:
         yield f"incidents-{number}", [_cut_incident(incidents[index], limits[index]) for index in indexes]
 
 
-def by_urgency(incidents: Sequence[Incident]) -> list[int]:
-    """The incidents' indexes: bursts, which explain the others, come first, and leaks that fail nothing last."""
-
-    def rank(index: int) -> tuple[bool, bool, bool]:
-        incident = incidents[index]
-        return incident.kind != "burst", incident.kind == "leak" and not incident.fatal, incident.phase != "run"
-
-    return sorted(range(len(incidents)), key=rank)
-
-
 def _badness(test: TestResult) -> int:
-    return TEST_MARKS.index("flaky" if test.flaky else test.verdict)
+    return TEST_MARKS.index(category(test))
 
 
 def _chunks(count: int) -> Iterator[tuple[int, range]]:
@@ -104,11 +99,23 @@ def _chunks(count: int) -> Iterator[tuple[int, range]]:
 
 def _index(summary: Summary, note_length: int) -> dict[str, object]:
     tests = [
-        _TestEntry(test.id, test.verdict, test.flaky, test.step, test.round, note(test, note_length), test.alone)
+        _TestEntry(
+            id=test.id,
+            verdict=test.verdict,
+            flaky=test.flaky,
+            step=test.step,
+            round=test.round,
+            note=note(test, note_length),
+            alone=test.alone,
+            quarantined=first_line(test.quarantined),
+            shard=test.shard,
+            memory=round(max((each.memory for each in test.attempts), default=0) / 2**20),
+        )
         for test in summary.tests
     ]
     incidents = [
-        _IncidentEntry(each.kind, owner) for each, owner in zip(summary.incidents, _owners(summary), strict=True)
+        _IncidentEntry(each.kind, first_line(each.detail, note_length), owner)
+        for each, owner in zip(summary.incidents, _owners(summary), strict=True)
     ]
     marks = {name: mark._asdict() for name, mark in MARKS.items()}
     roots = sorted({step.root for step in summary.steps if step.root})
@@ -126,12 +133,12 @@ def note(test: TestResult, length: int = _NOTE_LENGTH) -> str:
 def _owners(summary: Summary) -> Iterator[int | None]:
     """For each incident, the test that is its subject. Of a test that was selected twice, the one nearest in time."""
     subjects = {incident.subject for incident in summary.incidents}
-    places: dict[tuple[str | None, str | None, int], list[int]] = {}
+    places: dict[tuple[str | None, str | None, int, int | None], list[int]] = {}
     for index, test in enumerate(summary.tests):
         if test.id in subjects:
-            places.setdefault((test.id, test.step, test.round), []).append(index)
+            places.setdefault((test.id, test.step, test.round, test.shard), []).append(index)
     for incident in summary.incidents:
-        found = places.get((incident.subject, incident.step, incident.round), [])
+        found = places.get((incident.subject, incident.step, incident.round, incident.shard), [])
         yield min(((_distance(summary.tests[i], incident.at), i) for i in found), default=(0, None))[1]
 
 
@@ -144,7 +151,7 @@ def _cut(text: str, limit: int) -> str:
 
 
 def _cut_attempt(attempt: Attempt, limit: int) -> Attempt:
-    """Times are rounded too: their last digits are noise, which no packing shrinks."""
+    """Times and sizes are rounded too: their last digits are noise, which no packing shrinks."""
     activities = [
         replace(each, name=_cut(each.name, limit), start=0.0, duration=round(each.duration, 4))
         for each in attempt.activities
@@ -154,12 +161,18 @@ def _cut_attempt(attempt: Attempt, limit: int) -> Attempt:
         start=round(attempt.start, 2),
         duration=round(attempt.duration, 4),
         call_duration=0.0,
+        memory=_round_size(attempt.memory),
+        memory_gained=_round_size(attempt.memory_gained),
         message=_cut(attempt.message, limit),
         detail=_cut(attempt.detail, limit),
         output={name: _cut(text, limit) for name, text in attempt.output.items()},
         properties=[(name, _cut(value, limit)) for name, value in attempt.properties],
         activities=activities,
     )
+
+
+def _round_size(size: int) -> int:
+    return int(size / 2**17) * 2**17
 
 
 def _cut_incident(incident: Incident, limit: int) -> Incident:

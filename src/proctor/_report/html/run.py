@@ -2,17 +2,21 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeVar
 
 from proctor._model.settings import Settings
 from proctor._model.spelling import option_words
 from proctor._model.summary import BAD, Step, Summary
 from proctor._report.html import payload, timeline
-from proctor._report.html.marks import MARKS, TEST_MARKS
+from proctor._report.html.marks import MARKS, TEST_MARKS, category, status_mark
 from proctor._report.html.page import render
-from proctor._report.parts import is_repeated, place
-from proctor._report.wording import run_word
+from proctor._report.parts import by_urgency, is_repeated
+from proctor._report.profile import memory_growth
+from proctor._report.quarantine import quarantines
+from proctor._report.wording import SHARD_COLUMNS, place, reason_of, run_word, shard_row
+
+_Item = TypeVar("_Item")
 
 _SCRIPTS = (
     "elements.js",
@@ -23,9 +27,11 @@ _SCRIPTS = (
     "timeline.js",
     "list.js",
     "processes.js",
+    "nearby.js",
     "details.js",
     "main.js",
 )
+_NOT_SHOWN = ("json", "junitxml", "locks", "overrides")  # only a settings file can give the last two
 _MOST_LISTED = 100  # incidents, steps, modules or failures in the plain HTML, which nothing compresses
 
 
@@ -46,8 +52,10 @@ _OUTCOMES = {  # by the word in the terminal's verdict line; the rest are ways o
 
 def run_page(summary: Summary) -> bytes:
     laid_out = timeline.lay_out(summary)
-    counts: Counter[str] = Counter(test.verdict for test in summary.tests)
-    counts["flaky"] = sum(test.flaky for test in summary.tests)
+    counts = Counter(map(category, summary.tests))
+    steps = [(shard.index, step) for shard in summary.shards for step in shard.steps] or [
+        (0, step) for step in summary.steps
+    ]
     drawn = {bar.mark for row in laid_out.rows for bar in row.bars}
     return render(
         "run.html",
@@ -57,10 +65,19 @@ def run_page(summary: Summary) -> bytes:
         outcome=_outcome(summary),
         command=_command_line(summary),
         counts={mark: counts[mark] for mark in TEST_MARKS if counts[mark]},
-        incidents=payload.by_urgency(summary.incidents),
-        failures=[test for test in summary.tests if test.verdict in BAD],
+        incidents=by_urgency(summary.incidents),
+        failures=[test for test in summary.tests if category(test) in BAD],
         modules=list({(each.id, each.verdict): each for step in summary.steps for each in step.modules}.values()),
-        steps=_worth_listing(summary.steps),
+        reason=reason_of(summary),
+        step_count=len(steps),
+        steps=_worth_listing(steps, lambda each: each[1].exit_code),
+        shards=[
+            (shard, dict(zip(SHARD_COLUMNS, shard_row(shard), strict=True)))
+            for shard in _worth_listing(summary.shards, lambda each: each.exit_code)
+        ],
+        quarantines=quarantines(summary),
+        growth=memory_growth(summary),
+        has_memory=any(attempt.memory for test in summary.tests for attempt in test.attempts),
         repeated=is_repeated(summary),
         timeline=laid_out,
         legend={MARKS[mark].sign: mark for mark in MARKS if mark in drawn}.values(),
@@ -69,6 +86,7 @@ def run_page(summary: Summary) -> bytes:
         note=payload.note,
         place=place,
         step_command=_step_command,
+        status_mark=status_mark,
         step_mark=timeline.step_mark,
     )
 
@@ -95,11 +113,11 @@ def _options(settings: Settings) -> Iterator[str]:
     """The options that are not at their defaults, wherever they were given, as a command line would give them."""
     defaults = Settings()
     for name in settings.__struct_fields__:
-        if name not in ("json", "junitxml") and getattr(settings, name) != getattr(defaults, name):
+        if name not in _NOT_SHOWN and getattr(settings, name) != getattr(defaults, name):
             yield from option_words(name, getattr(settings, name))
 
 
-def _worth_listing(steps: list[Step]) -> list[Step]:
-    """All the steps; of too many, the red ones before the others."""
-    chosen = sorted(range(len(steps)), key=lambda index: not steps[index].exit_code)[:_MOST_LISTED]
-    return [steps[index] for index in sorted(chosen)]
+def _worth_listing(items: list[_Item], status: Callable[[_Item], int]) -> list[_Item]:
+    """All of them; of too many, those that are not green before the others."""
+    chosen = sorted(range(len(items)), key=lambda index: not status(items[index]))[:_MOST_LISTED]
+    return [items[index] for index in sorted(chosen)]

@@ -2,17 +2,19 @@
 
 import re
 from collections import defaultdict
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec import Struct
 
 from proctor._model.summary import Step, Summary
-from proctor._report.parts import is_repeated, place
+from proctor._report.html.marks import status_mark
+from proctor._report.parts import is_repeated
 from proctor._report.text import one_line
+from proctor._report.wording import place
 
 RowKind = Literal["steps", "bursts", "incidents", "tests", "span", "process", "service", "leak"]
 
-_LANE_ORDER: tuple[RowKind, ...] = ("tests", "span", "process", "service", "leak")
+_MACHINE_ROWS = ("steps", "bursts", "incidents")
 _MOST_ROWS = 6  # of one kind in one lane; beyond that, bars share the last
 _JITTER = 0.001  # seconds by which bars that follow each other may seem to overlap
 _LONGEST = 1e9  # seconds; keeps sums finite whatever a summary claims
@@ -31,8 +33,9 @@ class Bar(Struct, omit_defaults=True, gc=False):
 
 
 class Row(Struct):
-    lane: str  # the worker, or "" for what concerns the whole run
+    lane: str  # the worker; a shard or host for what concerns all its workers; "" for what concerns the whole run
     kind: RowKind
+    machine: str  # the shard or host that the lane belongs to
     bars: list[Bar]  # in order of their start
 
 
@@ -53,15 +56,17 @@ def lay_out(summary: Summary) -> Timeline:
     if timed:
         _add_steps(groups, summary)
         _add_incidents(groups, summary, _end(groups, summary))
-    rows = [Row(*key, bars) for key in sorted(groups, key=_row_order) for bars in _stack(groups[key])]
+    rows = [
+        Row(lane, kind, lane if kind in _MACHINE_ROWS else lane.rpartition("/")[0], bars)
+        for lane, kind in sorted(groups, key=_row_order)
+        for bars in _stack(groups[lane, kind])
+    ]
     pressure = sorted((_seconds(each.at), round(min(max(each.pressure, 0), 1), 3)) for each in summary.samples)
     return Timeline(rows, pressure, _end(groups, summary), timed)
 
 
 def step_mark(step: Step) -> str:
-    if step.state != "ran":
-        return step.state
-    return "failed" if step.exit_code else "passed"
+    return status_mark(step.exit_code) if step.state == "ran" else step.state
 
 
 def _seconds(value: float) -> float:
@@ -94,31 +99,37 @@ def _add_steps(groups: _Groups, summary: Summary) -> None:
     if len(summary.steps) < 2:
         return
     repeated = is_repeated(summary)
-    for step in summary.steps:
-        if step.state == "ran":
-            label = place(step.name, step.round, repeated) or step.runner
-            groups["", "steps"].append(Bar(_seconds(step.start), _seconds(step.duration), step_mark(step), label))
+    for lane, steps in [(shard.lane, shard.steps) for shard in summary.shards] or [("", summary.steps)]:
+        for step in steps:
+            if step.state == "ran":
+                label = place(step, repeated) or step.runner
+                groups[lane, "steps"].append(Bar(_seconds(step.start), _seconds(step.duration), step_mark(step), label))
 
 
-def _add_incidents(groups: _Groups, summary: Summary, end: float) -> None:
+def _add_incidents(groups: _Groups, summary: Summary, run_end: float) -> None:
+    lanes: dict[int | None, str] = {shard.index: shard.lane for shard in summary.shards}
+    ends: dict[int | None, float] = {
+        shard.index: max(step.start + step.duration for step in shard.steps) for shard in summary.shards if shard.steps
+    }
     for index, incident in enumerate(summary.incidents):
-        start = _seconds(incident.at)
+        start, lane = _seconds(incident.at), lanes.get(incident.shard, "")
         bar = Bar(start, 0.0, incident.kind, one_line(incident.detail, _LABEL_LENGTH), incident=index)
-        if incident.kind == "leak":  # one that was never seen to end ran to the end of the run
-            bar.duration = _seconds((end if incident.until is None else incident.until) - start)
-            groups[incident.worker or "main", "leak"].append(bar)
+        if incident.kind == "leak":  # one that was never seen to end ran to the end of its shard or the run
+            until = ends.get(incident.shard, run_end) if incident.until is None else incident.until
+            bar.duration = _seconds(until - start)
+            groups[incident.worker or (f"{lane}/main" if lane else "main"), "leak"].append(bar)
         elif incident.kind == "burst":
             bar.duration = _seconds((incident.until or start) - start)
-            groups["", "bursts"].append(bar)
+            groups[lane, "bursts"].append(bar)
         elif start:
-            groups["", "incidents"].append(bar)
+            groups[lane, "incidents"].append(bar)
 
 
 def _row_order(key: tuple[str, RowKind]) -> tuple[list[str], str, int]:
     """The run's own rows, then the lanes with gw2 before gw10."""
     lane, kind = key
-    order = _LANE_ORDER if lane else ("steps", "bursts", "incidents")
-    return [part.zfill(12) if part.isdigit() else part for part in re.split(r"(\d+)", lane)], lane, order.index(kind)
+    padded = [part.zfill(12) if part.isdigit() else part for part in re.split(r"(\d+)", lane)]
+    return padded, lane, get_args(RowKind).index(kind)
 
 
 def _stack(bars: list[Bar]) -> list[list[Bar]]:

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from proctor._model.summary import BAD, Attempt, Incident, JUnitOptions, ModuleResult, Step, TestResult
 from proctor._report.junit.elements import attribute_name, element, escape
 from proctor._report.parts import deciding_attempt
+from proctor._report.wording import failure_text
 
 Tag = Literal["failure", "error", "skipped"]
 
@@ -33,7 +34,7 @@ class Outcome(NamedTuple):
 
 
 def outcome_of_test(step: Step, test: TestResult) -> Outcome | None:
-    if test.flaky and step.settings.fail_flaky:
+    if test.flaky and step.settings.fail_flaky and not test.quarantined:
         message = f"{test.verdict} only on attempt {len(test.attempts)}, and --fail-flaky is set"
         return Outcome("failure", message, type="proctor.flaky")
     if test.verdict in ("passed", "xpassed"):
@@ -46,7 +47,10 @@ def outcome_of_test(step: Step, test: TestResult) -> Outcome | None:
     if test.verdict == "skipped":
         where = f"{os.path.join(step.root, attempt.file)}:{attempt.line}: " if attempt.file else ""
         return Outcome("skipped", attempt.message, where + attempt.message, "pytest.skip")
-    return _bad_outcome(attempt)
+    outcome = _bad_outcome(step, attempt)
+    if test.quarantined:
+        return Outcome("skipped", f"{test.quarantined}: {outcome.message}", outcome.text, "proctor.quarantined")
+    return outcome
 
 
 def outcome_of_module(step: Step, module: ModuleResult) -> Outcome:
@@ -57,7 +61,7 @@ def outcome_of_module(step: Step, module: ModuleResult) -> Outcome:
 
 
 def case_of_test(step: Step, test: TestResult, outcome: Outcome | None, incidents: Sequence[Incident]) -> str:
-    """`incidents` are those of its crashes and timeouts."""
+    """`incidents` are those of its crashes, timeouts and memory limits."""
     options, attempt = step.junit, deciding_attempt(test)
     attributes = _names(step, test.id, test.module)
     legacy = options.family in _FILE_FAMILIES
@@ -73,12 +77,13 @@ def case_of_test(step: Step, test: TestResult, outcome: Outcome | None, incident
 
     content = properties(attempt.properties)
     if outcome:
-        untold = (f"{each.kind} in {each.phase}: {each.detail}\n{each.report}" for each in _untold(test, incidents))
-        content += outcome._replace(text="\n\n".join(filter(None, [outcome.text, *untold]))).xml()
+        more = (f"{each.kind} in {each.phase}: {each.detail}\n{each.report}" for each in _not_quoted(test, incidents))
+        content += outcome._replace(text="\n\n".join(filter(None, [outcome.text, *more]))).xml()
     for other in test.attempts:
         if other is not attempt and other.verdict in BAD:
-            content += _other_attempt(other, "rerun" if test.verdict in BAD else "flaky", options)
-    setup_error = (test.verdict, attempt.phase) == ("failed", "setup")  # pytest goes by its teardown, which passed
+            content += _other_attempt(step, other, "rerunFailure" if test.verdict in BAD else "flakyFailure")
+    # pytest writes the output with the teardown's report, so after a setup error it treats the test as passing.
+    setup_error = (test.verdict, attempt.phase) == ("failed", "setup")
     if options.log_passing_tests or (test.verdict in BAD and not setup_error) or test.verdict == "skipped":
         content += _captured(attempt, options)
     return element("testcase", attributes, content)
@@ -116,8 +121,8 @@ def _names(step: Step, name: str, module: str) -> dict[str, str]:
     return {"classname": ".".join(prefix + names[:-1]), "name": names[-1]}
 
 
-def _bad_outcome(attempt: Attempt) -> Outcome:
-    text = attempt.detail or attempt.message
+def _bad_outcome(step: Step, attempt: Attempt) -> Outcome:
+    text = failure_text(step, attempt)
     if attempt.verdict != "failed":
         kind = "crash" if attempt.verdict == "crashed" else "timeout"
         return Outcome("error", attempt.message or f"{kind} in {attempt.phase}", text, f"proctor.{kind}")
@@ -126,18 +131,18 @@ def _bad_outcome(attempt: Attempt) -> Outcome:
     return Outcome("failure", attempt.message, text)
 
 
-def _untold(test: TestResult, incidents: Sequence[Incident]) -> list[Incident]:
-    """Such as the stuck teardown after a failed assertion, which no attempt's own text tells of."""
-    told = [text for attempt in test.attempts for text in (attempt.detail, attempt.message)]
-    return [each for each in incidents if not any((each.report or each.detail) in text for text in told)]
+def _not_quoted(test: TestResult, incidents: Sequence[Incident]) -> list[Incident]:
+    """The incidents that no attempt's own text holds, such as a stuck teardown after a failed assertion."""
+    texts = [text for attempt in test.attempts for text in (attempt.detail, attempt.message)]
+    return [each for each in incidents if not any((each.report or each.detail) in text for text in texts)]
 
 
-def _other_attempt(attempt: Attempt, prefix: str, options: JUnitOptions) -> str:
-    """Surefire's flakyFailure, flakyError, rerunFailure and rerunError."""
-    outcome = _bad_outcome(attempt)
-    content = element("stackTrace", {}, escape(outcome.text)) + _captured(attempt, options)
+def _other_attempt(step: Step, attempt: Attempt, tag: str) -> str:
+    """Surefire also has flakyError and rerunError, but Jenkins does not read them. The type tells a crash apart."""
+    outcome = _bad_outcome(step, attempt)
+    content = element("stackTrace", {}, escape(outcome.text)) + _captured(attempt, step.junit)
     attributes = {"type": outcome.type or "proctor.failure", "message": outcome.message}
-    return element(prefix + outcome.tag.title(), attributes, content)
+    return element(tag, attributes, content)
 
 
 def _captured(attempt: Attempt, options: JUnitOptions) -> str:

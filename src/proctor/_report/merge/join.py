@@ -1,75 +1,46 @@
-"""Joins the summaries of a run's shards, and proves that together they are the whole run."""
+"""Joins the summaries of shards, step by step, and judges the whole run."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from proctor import __version__
 from proctor._model import gates, verdicts
-from proctor._model.shards import digest
-from proctor._model.summary import BAD, RAN, Incident, Step, Summary, TestResult
-from proctor._model.text import plural
+from proctor._model.summary import BAD, RAN, Incident, Machine, Step, Summary, TestResult
+from proctor._report.merge.checks import check_coverage, check_shards, gate
+from proctor._report.merge.shards import ShardRun, facts_of, labelled
 from proctor._report.parts import Part, split
-
-_NAMES_SHOWN = 10
-
-
-class Given(NamedTuple):
-    """A summary, and the name of its file."""
-
-    name: str
-    summary: Summary
-
-    @property
-    def share(self) -> tuple[int, int]:
-        """K of N. A run that is no shard is the whole; one that ended before it selected still has its option."""
-        for step in self.summary.steps:
-            if step.shard:
-                return step.shard.index, step.shard.count
-        return next((step.settings.shard for step in self.summary.steps if step.settings.shard), (1, 1))
+from proctor._report.wording import reason_of
 
 
-class _Piece(NamedTuple):
-    """What one shard did of one step in one round."""
-
-    source: Given
-    part: Part
-
-
-def merge(files: Sequence[Given]) -> Summary:
-    """Takes the summaries apart to do so: they are of no use afterwards."""
-    shards, faults = _one_of_each(files)
-    faults += _of_one_run(files)
-    incidents: list[Incident] = []
-    statuses: list[int] = []
-    pieces: dict[tuple[str | None, int], list[_Piece]] = defaultdict(list)
-    for shard in shards:
-        parts, loose = split(shard.summary)
-        incidents += loose
-        judged_anew = [_drop_thresholds(part) for part in parts]
-        if shard.summary.exit_code != verdicts.NO_EVIDENCE or not any(judged_anew):
-            statuses.append(shard.summary.exit_code)
-        for part in parts:
-            _label_workers(part, shard.share[0])
-            pieces[part.step.name, part.step.round].append(_Piece(shard, part))
-
-    joined = [_join(each, shards, whole=not faults) for each in pieces.values()]
-    incidents = [*faults, *(each for part in joined for each in part.incidents), *incidents]
-    tests = [test for part in joined for test in part.tests]
-    statuses += (part.step.exit_code for part in joined)
-    if not incidents and not any(statuses) and not any(step.state == "ran" and step.gated for step, _, _ in joined):
-        incidents.append(_fault("no shard ran any test"))
-    if any(test.verdict in BAD for test in tests):
-        statuses.append(verdicts.RED)
+def merge(given: Sequence[ShardRun]) -> Summary:
+    """The summary of the whole run. It reads no file and changes none of its arguments."""
+    gaps = list(check_shards(given))
+    shards = list(map(labelled, _one_of_each(given)))
     first = shards[0].summary
+    statuses: list[int] = []
+    loose: list[Incident] = []
+    by_step: dict[tuple[str | None, int], list[tuple[ShardRun, Part]]] = defaultdict(list)
+    for shard in shards:
+        parts, own = split(shard.summary)
+        loose += own
+        kept = list(map(_without_thresholds, parts))
+        if shard.summary.exit_code != verdicts.NO_EVIDENCE or kept == parts:
+            statuses.append(shard.summary.exit_code)
+        for part in kept:
+            by_step[part.step.name, part.step.round].append((shard, part))
+
+    joined = [_join_step(each, shards, complete=not gaps) for each in by_step.values()]
+    incidents = [*gaps, *(each for part in joined for each in part.incidents), *loose]
+    tests = [test for part in joined for test in part.tests]
+    steps = [part.step for part in joined]
+    statuses += (step.exit_code if first.plan is None else verdicts.pytest_status(step) for step in steps)
+    if not (gaps or any(statuses) or any(step.state == "ran" and step.gated for step in steps)):
+        incidents.append(gate("no shard ran any test"))
     if first.plan is not None:
         statuses = [verdicts.plan_status(statuses)]
-    notes = list(dict.fromkeys(note for shard in shards for note in shard.summary.notes))
-    if len(shards) > 1 and not any(shard.summary.commit for shard in shards):
-        notes.append("the shards record no commit, so that they tested the same code is not proved")
-    return Summary(
+    merged = Summary(
         exit_code=verdicts.worst([*statuses, *map(verdicts.incident_status, incidents)]),
         counts=verdicts.count(tests),
         tests=tests,
@@ -78,190 +49,146 @@ def merge(files: Sequence[Given]) -> Summary:
         command="merge",
         plan=first.plan,
         started=min(shard.summary.started for shard in shards),
-        duration=max(shard.summary.duration for shard in shards),
+        duration=max(shard.start + shard.summary.duration for shard in shards),
         cwd=first.cwd,
         commit=first.commit,
         branch=first.branch,
-        machine=first.machine,
-        steps=[part.step for part in joined],
-        notes=notes,
+        machine=_common_machine([shard.summary.machine for shard in shards]),
+        steps=steps,
+        notes=_notes(shards),
+        shards=list(map(facts_of, shards)),
+    )
+    return replace(merged, reason=_reason(merged))
+
+
+def _one_of_each(given: Sequence[ShardRun]) -> list[ShardRun]:
+    """The shards in order. Of one that is given twice, the worse run counts."""
+    copies = defaultdict(list)
+    for shard in given:
+        copies[shard.share].append(shard)
+    return [copies[share][_worst([each.summary.exit_code for each in copies[share]])] for share in sorted(copies)]
+
+
+def _worst(statuses: list[int]) -> int:
+    """The position of the first status that outranks all the others."""
+    return statuses.index(verdicts.worst(statuses))
+
+
+def _without_thresholds(part: Part) -> Part:
+    """A shard may fall short of a gate that the whole run meets, so those gates are judged again after the merge."""
+    if part.step.shard is None or part.step.state != "ran":
+        return part
+    thresholds = {each.detail for each in gates.check_thresholds(part.step, part.tests)}
+    return part._replace(
+        incidents=[each for each in part.incidents if each.kind != "gate" or each.detail not in thresholds]
     )
 
 
-def _one_of_each(files: Sequence[Given]) -> tuple[list[Given], list[Incident]]:
-    """The shards in order, and what is wrong with the set. Of a shard that is given twice, the worse counts."""
-    by_share = defaultdict(list)
-    for file in files:
-        by_share[file.share].append(file)
-    faults = []
-    counts = {count for _, count in by_share}
-    if len(counts) > 1:
-        shares = [(f"of {each.share[1]} shards" if each.share[1] > 1 else "no shard", each) for each in files]
-        faults.append(_disagreement("the files are not shards of one division", shares))
+def _join_step(parts: list[tuple[ShardRun, Part]], shards: Sequence[ShardRun], complete: bool) -> Part:
+    """One step, in one round, of all the shards."""
+    steps = [part.step for _, part in parts]
+    step = _common_step(steps)
+    incidents = [each for _, part in parts for each in part.incidents]
+    if any(each.shard for each in steps):
+        tests = [test for _, part in parts for test in part.tests]
+        gaps = list(check_coverage(parts, shards, complete))
+        incidents += (replace(each, subject=step.name, step=step.name, round=step.round) for each in gaps)
+        if step.gated and step.state == "ran" and complete and not gaps:
+            incidents += _check_thresholds(step, steps, tests, incidents)
+        elif step.gated:  # the missing tests might have met a minimum, but they cannot undo a skip
+            no_minimum = replace(step.settings, min_ran=0, min_ran_per_module=0)
+            incidents += gates.check_thresholds(replace(step, settings=no_minimum), tests)
     else:
-        [count] = counts
-        present = {index for index, _ in by_share if 1 <= index <= count}
-        if missing := count - len(present):
-            first = [
-                str(index) for index in range(1, min(count, len(present) + _NAMES_SHOWN) + 1) if index not in present
-            ]
-            which = ", ".join(first) + (f" and {missing - len(first):,} more" if missing > len(first) else "")
-            faults.append(
-                _fault(
-                    f"shard {which} of {count} is missing" if missing == 1 else f"shards {which} of {count} are missing"
-                )
-            )
-    shards = []
-    for (index, count), copies in sorted(by_share.items()):
-        if len(copies) > 1:
-            names = _some([each.name for each in copies])
-            what = (
-                f"shard {index} of {count} is given more than once" if count > 1 else "these are whole runs, not shards"
-            )
-            faults.append(_fault(f"{what}: {names}"))
-        status = verdicts.worst(each.summary.exit_code for each in copies)
-        shards.append(next(each for each in copies if each.summary.exit_code == status))
-    return shards, faults
-
-
-def _of_one_run(files: Sequence[Given]) -> Iterator[Incident]:
-    commits = [(each.summary.commit or "no commit", each) for each in files]
-    plans = [("no plan" if each.summary.plan is None else each.summary.plan, each) for each in files]
-    for what, values in (("commits", commits), ("plans", plans)):
-        if len({value for value, _ in values}) > 1:
-            yield _disagreement(f"the shards are from different {what}", values)
-
-
-def _drop_thresholds(part: Part) -> bool:
-    """A share may fall short of a gate that the whole meets, so the gates are judged again after the merge."""
-    if part.step.shard is None or part.step.state != "ran":
-        return False
-    details = {each.detail for each in gates.check_thresholds(part.step, part.tests)}
-    kept = [each for each in part.incidents if each.kind != "gate" or each.detail not in details]
-    dropped = len(kept) < len(part.incidents)
-    part.incidents[:] = kept
-    return dropped
-
-
-def _label_workers(part: Part, index: int) -> None:
-    for test in part.tests:
-        for attempt in test.attempts:
-            attempt.worker = f"shard{index}/{attempt.worker}"
-    for incident in part.incidents:
-        if incident.worker:
-            incident.worker = f"shard{index}/{incident.worker}"
-
-
-def _join(pieces: list[_Piece], shards: Sequence[Given], whole: bool) -> Part:
-    """One step of all the shards. `whole`: every shard is there once, so its tests must add up."""
-    step = _joined_step([piece.part.step for piece in pieces])
-    incidents = [each for piece in pieces for each in piece.part.incidents]
-    if any(piece.part.step.shard for piece in pieces):
-        tests = [test for piece in pieces for test in piece.part.tests]
-        faults = list(_coverage(pieces, shards, tests, whole))
-        incidents += (replace(each, subject=step.name, step=step.name, round=step.round) for each in faults)
-        if step.gated and step.state == "ran" and whole and not faults:
-            incidents += _thresholds(step, pieces, tests, incidents)
-        elif step.gated:  # of what is there, only skips can be held against it
-            lenient = replace(step.settings, min_ran=0, min_ran_per_module=0)
-            incidents += gates.check_thresholds(replace(step, settings=lenient), tests)
-    else:
-        tests = _worst_of_each(pieces)
+        tests = _worst_of_each_test([part for _, part in parts])
     return Part(replace(step, exit_code=verdicts.step_status(step, tests, incidents)), tests, incidents)
 
 
-def _joined_step(steps: list[Step]) -> Step:
+def _common_step(steps: list[Step]) -> Step:
+    """Where the shards differ, as in their seeds, this takes the worst one's. `Summary.shards` has them all."""
     ran = (
-        [step for step in steps if step.state == "ran"] or [step for step in steps if step.state == "not_run"] or steps
+        [each for each in steps if each.state == "ran"] or [each for each in steps if each.state == "not_run"] or steps
     )
-    modules = {(module.id, module.verdict): module for step in steps for module in step.modules}
-    properties = dict.fromkeys(pair for step in ran for pair in step.junit.properties)
+    worst = ran[_worst([each.exit_code for each in ran])]
+    fail_flaky = any(each.settings.fail_flaky for each in ran)
+    modules = {(module.id, module.verdict): module for each in steps for module in each.modules}
+    properties = dict.fromkeys(pair for each in ran for pair in each.junit.properties)
+    artifacts = {(file.path, file.sha256): replace(file, kept="") for each in steps for file in each.artifacts}
+    fixtures: defaultdict[str, float] = defaultdict(float)
+    for each in ran:
+        for name, seconds in each.fixture_durations.items():
+            fixtures[name] += seconds
+    start = min(each.start for each in ran)
     return replace(
-        ran[0],
-        settings=replace(
-            ran[0].settings, shard=None, shard_by=None, fail_flaky=any(step.settings.fail_flaky for step in ran)
-        ),
-        runner_status=verdicts.worst(step.runner_status for step in steps),
-        gated=any(step.gated for step in ran),
-        duration=max(step.duration for step in steps),
+        worst,
+        settings=replace(worst.settings, shard=None, shard_by=None, fail_flaky=fail_flaky),
+        runner_status=verdicts.worst(each.runner_status for each in steps),
+        gated=any(each.gated for each in ran),
+        start=start,
+        duration=max(each.start + each.duration for each in ran) - start,
+        collection_duration=max(each.collection_duration for each in ran),
+        fixture_durations=dict(fixtures),
         log="",
         reported=False,
         modules=list(modules.values()),  # every shard collects them all
         shard=None,
-        junit=replace(ran[0].junit, properties=list(properties)),
-        artifacts=list(
-            {(each.path, each.sha256): replace(each, kept="") for step in steps for each in step.artifacts}.values()
-        ),
+        junit=replace(worst.junit, properties=list(properties)),
+        artifacts=list(artifacts.values()),
     )
 
 
-def _coverage(
-    pieces: list[_Piece], shards: Sequence[Given], tests: list[TestResult], whole: bool
-) -> Iterator[Incident]:
-    """Whatever shows that the shards did not run each test of one selection once."""
-    selections = [(shard, piece.source) for piece in pieces if (shard := piece.part.step.shard)]
-    if len({(shard.selected, shard.selection) for shard, _ in selections}) > 1:
-        values = [(f"{plural(shard.selected, 'test')} ({shard.selection[:8]})", source) for shard, source in selections]
-        yield _disagreement("the shards are from different selections of tests", values)
-        return
-    took_part = {piece.source.share for piece in pieces if piece.part.step.shard and piece.part.step.gated}
-    if absent := [shard for shard in shards if shard.share not in took_part]:
-        # One that is red has its reason for stopping early, and keeps the merge red.
-        if unexplained := [shard.name for shard in absent if shard.summary.exit_code in (0, 5, 10)]:
-            yield _fault(f"no share of the tests was run in {_some(unexplained)}")
-        return
-    selection = selections[0][0]
-    if whole and (len(tests), digest(test.id for test in tests)) != (selection.selected, selection.selection):
-        holders = Counter(name for piece in pieces for name in {test.id for test in piece.part.tests})
-        twice = [name for name, count in holders.items() if count > 1]
-        detail = (
-            f"the shards' {plural(len(tests), 'test')} are not the {selection.selected:,} that were selected, each once"
-        )
-        report = f"in more than one shard: {_some(twice)}\n" if twice else ""
-        yield _fault(detail, f"{report}Every shard must be given the same --shard-by file, and the same groups.")
-
-
-def _thresholds(step: Step, pieces: list[_Piece], tests: list[TestResult], incidents: list[Incident]) -> list[Incident]:
-    """The gates of every shard hold for the whole, should they differ."""
-    explained = verdicts.step_status(step, tests, incidents) not in (verdicts.GREEN, verdicts.NOTHING_COLLECTED)
-    given = [piece.part.step.settings for piece in pieces]
+def _check_thresholds(
+    step: Step, own: list[Step], tests: list[TestResult], incidents: list[Incident]
+) -> list[Incident]:
+    """If the shards were given different gates, the whole run must meet the strictest."""
+    settings = [each.settings for each in own]
     strictest = replace(
         step.settings,
-        min_ran=max(each.min_ran for each in given),
-        min_ran_per_module=max(each.min_ran_per_module for each in given),
-        max_skipped=min((each.max_skipped for each in given if each.max_skipped is not None), default=None),
-        forbid_skip=tuple(dict.fromkeys(pattern for each in given for pattern in each.forbid_skip)),
+        min_ran=max(each.min_ran for each in settings),
+        min_ran_per_module=max(each.min_ran_per_module for each in settings),
+        max_skipped=min((each.max_skipped for each in settings if each.max_skipped is not None), default=None),
+        forbid_skip=tuple(dict.fromkeys(pattern for each in settings for pattern in each.forbid_skip)),
     )
-    return gates.check_thresholds(replace(step, settings=strictest), tests, by_default=not explained)
+    green_so_far = verdicts.step_status(step, tests, incidents) in (verdicts.GREEN, verdicts.NOTHING_COLLECTED)
+    return gates.check_thresholds(replace(step, settings=strictest), tests, by_default=green_so_far)
 
 
-def _worst_of_each(pieces: list[_Piece]) -> list[TestResult]:
-    """A step that is not divided, such as a build, runs on every machine. It is as good as its worst run."""
-
-    def badness(test: TestResult) -> tuple[bool, ...]:
-        return test.verdict in BAD, test.verdict == "not_run", test.flaky, test.verdict in RAN
-
-    worst: dict[tuple[str, int], TestResult] = {}
-    for piece in pieces:
+def _worst_of_each_test(parts: list[Part]) -> list[TestResult]:
+    """A step that is not divided, such as a build, runs on every machine. Each of its tests counts as its worst run."""
+    runs = defaultdict(list)
+    for step, tests, _ in parts:
         occurrences: Counter[str] = Counter()
-        for test in piece.part.tests:
+        for test in tests:
             occurrences[test.id] += 1
-            key = test.id, occurrences[test.id]
-            worst[key] = max(worst.get(key, test), test, key=badness)
-    return list(worst.values())
+            badness = (test.verdict in BAD, test.verdict == "not_run", test.flaky, test.verdict in RAN, step.exit_code)
+            runs[test.id, occurrences[test.id]].append((badness, test))
+    return [max(each, key=lambda run: run[0])[1] for each in runs.values()]
 
 
-def _disagreement(detail: str, values: Sequence[tuple[str, Given]]) -> Incident:
-    names = defaultdict(list)
-    for value, file in values:
-        names[value].append(file.name)
-    return _fault(detail, "\n".join(f"{value}: {_some(files)}" for value, files in names.items()))
+def _common_machine(machines: list[Machine]) -> Machine:
+    """Only what all the shards' machines have in common."""
+    first = machines[0]
+    same = [
+        name
+        for name in first.__struct_fields__
+        if all(getattr(each, name) == getattr(first, name) for each in machines)
+    ]
+    return Machine(**{name: getattr(first, name) for name in same})
 
 
-def _fault(detail: str, report: str = "") -> Incident:
-    return Incident(kind="gate", phase="run", detail=detail, report=report)
+def _notes(shards: Sequence[ShardRun]) -> list[str]:
+    notes = list(dict.fromkeys(note for shard in shards for note in shard.summary.notes))
+    if len(shards) > 1 and not any(shard.summary.commit or shard.host for shard in shards):
+        notes.append("the shards record no commit, so nothing proves that they tested the same code")
+    return notes
 
 
-def _some(names: list[str]) -> str:
-    more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
-    return ", ".join(names[:_NAMES_SHOWN]) + more
+def _reason(merged: Summary) -> str:
+    """Where the status is one shard's own doing, the reason names that shard."""
+    of_the_whole = any(
+        each.shard is None and verdicts.incident_status(each) == merged.exit_code for each in merged.incidents
+    )
+    culprits = [shard for shard in merged.shards if shard.exit_code == merged.exit_code]
+    if not merged.exit_code or of_the_whole or not culprits:
+        return reason_of(merged)
+    reasons = [f"shard {shard.index}: {shard.reason}" for shard in culprits]
+    return "; ".join(reasons[:3]) + (f"; and {len(reasons) - 3:,} more" if reasons[3:] else "")

@@ -1,4 +1,4 @@
-"""The layout of the closing report: headings, indented text and tables."""
+"""Lays text out as lines for the terminal: headings, indented text, lists and tables."""
 
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
@@ -10,10 +10,16 @@ _Item = TypeVar("_Item")
 _RULE = 100  # columns
 
 
+def status_style(word: str) -> Style:
+    if word == "green":
+        return "green"
+    return "yellow" if word in ("no evidence", "nothing collected", "skipped", "not run") else "red"
+
+
 class Layout:
-    def __init__(self, full: bool, repeated: bool) -> None:
+    def __init__(self, full: bool, repeated: bool = False) -> None:
         self.full = full  # for `proctor report`: nothing was printed before, and no list is cut short
-        self.repeated = repeated
+        self.repeated = repeated  # the run has several rounds, so each thing names its own
         self.lines: list[Line] = []
 
     def heading(self, title: str, style: Style = "bold") -> None:
@@ -37,15 +43,18 @@ class Layout:
             cells = (f"{row[number]:{align[number]}{widths[number]}}" for number in columns)
             self.lines.append((next(row_styles, "") if position else "dim", "  ".join(cells).rstrip()))
 
-    def some(self, items: Sequence[_Item], limit: int) -> Sequence[_Item]:
-        """As many as are to be shown. One more is no longer than saying that there is one more."""
-        return items if self.full or len(items) <= limit + 1 else items[:limit]
+    def fits(self, items: Sequence[object], limit: int) -> bool:
+        """Whether a list is shown whole. One item more takes no more room than saying that there is one more."""
+        return self.full or len(items) <= limit + 1
 
-    def rest(self, items: Sequence[object], limit: int, indent: int = 0) -> None:
-        """Own up to what `some` left out."""
-        if more := len(items) - len(self.some(items, limit)):
-            self.text(f"and {more:,} more, which `proctor report` lists", indent, "dim")
+    def first(self, items: Sequence[_Item], limit: int) -> Sequence[_Item]:
+        return items if self.fits(items, limit) else items[:limit]
+
+    def count_rest(self, items: Sequence[object], limit: int, indent: int = 0) -> None:
+        """Say how many items `first` left out."""
+        if not self.fits(items, limit):
+            self.text(f"and {len(items) - limit:,} more, which `proctor report` lists", indent, "dim")
 
     def listing(self, lines: Sequence[str], limit: int, indent: int = 0) -> None:
-        self.text("\n".join(self.some(lines, limit)), indent)
-        self.rest(lines, limit, indent)
+        self.text("\n".join(self.first(lines, limit)), indent)
+        self.count_rest(lines, limit, indent)

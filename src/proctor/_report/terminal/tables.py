@@ -1,38 +1,21 @@
-"""The closing report's tables of a run in several parts: a plan's steps, its artifacts, and repeated rounds."""
+"""The closing report's tables for a run in several parts: rounds, a plan's steps and artifacts, and shards."""
 
 import os
 from collections import defaultdict
 from collections.abc import Sequence
 
 from proctor._model import verdicts
-from proctor._model.summary import BAD, RAN, Step, Summary, TestResult
+from proctor._model.statistics import interval
+from proctor._model.summary import BAD, RAN, Summary, TestResult
 from proctor._model.text import plural, show_duration
-from proctor._report.parts import Part, deciding_attempt, place
-from proctor._report.terminal.layout import Layout
-from proctor._report.text import first_line, one_line
-from proctor._report.wording import status_style, status_word, tally
+from proctor._report.parts import Part
+from proctor._report.terminal.layout import Layout, status_style
+from proctor._report.text import one_line
+from proctor._report.wording import SHARD_COLUMNS, place, shard_row, step_account, step_word, with_asides
 from proctor._store import runs as store
 
 _RATES_SHOWN = 40
-_ROUNDS_SHOWN = 20
-
-
-def step_word(step: Step) -> str:
-    if step.state != "ran":
-        return step.state.replace("_", " ")
-    return status_word(step.exit_code, of_command=step.runner == "exec" and step.exit_code == step.runner_status)
-
-
-def step_account(part: Part) -> str:
-    """What the step's tests came to, and the first thing that went wrong besides."""
-    step, tests, incidents = part
-    if step.state != "ran":
-        return first_line(step.reason)
-    facts = tally(verdicts.count(tests)) if step.runner != "exec" else []
-    if step.runner == "exec":
-        facts += (first_line(deciding_attempt(test).message, 80) for test in tests if test.verdict in BAD)
-    besides = [first_line(each.detail, 80) for each in incidents if verdicts.incident_status(each)][:1]
-    return "; ".join(dict.fromkeys(filter(None, [", ".join(facts), *besides])))
+_ROWS_SHOWN = 20  # of more rounds or shards than this, only those that were not green are listed
 
 
 def show_steps(layout: Layout, summary: Summary, parts: Sequence[Part]) -> None:
@@ -49,99 +32,86 @@ def show_steps(layout: Layout, summary: Summary, parts: Sequence[Part]) -> None:
         account = step_account(worst)
         if len(rounds) > 1:
             green = sum(part.step.state == "ran" and not part.step.exit_code for part in rounds)
-            account = f"{green:,} of {len(rounds):,} rounds green" + (
-                f"; round {worst.step.round}: {account}" if status else ""
-            )
+            worst_round = f"; round {worst.step.round}: {account}" if status else ""
+            account = f"{green:,} of {len(rounds):,} rounds green{worst_round}"
         seconds = sum(part.step.duration for part in rounds)
         rows.append([one_line(name or ""), step_word(worst.step), show_duration(seconds) if seconds else "", account])
     layout.table([["step", "result", "time", ""], *rows], "<<><", (status_style(row[1]) for row in rows))
 
 
+def show_shards(layout: Layout, summary: Summary) -> None:
+    whole = layout.fits(summary.shards, _ROWS_SHOWN)
+    if rows := [shard_row(shard) for shard in summary.shards if whole or shard.exit_code]:
+        layout.heading("shards" if whole else f"{len(rows):,} of {len(summary.shards):,} shards were not green")
+        layout.table(
+            [SHARD_COLUMNS, *layout.first(rows, _ROWS_SHOWN)], "<<<><<<", (status_style(row[1]) for row in rows)
+        )
+        layout.count_rest(rows, _ROWS_SHOWN)
+
+
 def show_artifacts(layout: Layout, summary: Summary) -> None:
+    runs = [(str(shard.index), shard.id, shard.steps) for shard in summary.shards] or [("", summary.id, summary.steps)]
     rows = [
-        [one_line(each.path), f"{each.size:,}", one_line(each.sha256[:16]), _kept_at(summary, each.kept)]
-        for step in summary.steps
+        [shard, one_line(each.path), f"{each.size:,}", one_line(each.sha256[:16]), _kept_at(run_id, each.kept)]
+        for shard, run_id, steps in runs
+        for step in steps
         for each in step.artifacts
     ]
     if rows:
         layout.heading("artifacts")
-        layout.table([["file", "bytes", "sha256", "kept as"], *rows], "<><<")
+        layout.table([["shard", "file", "bytes", "sha256", "kept as"], *rows], "<<><<")
+
+
+def show_rounds(layout: Layout, summary: Summary, parts: Sequence[Part]) -> None:
+    ran = [part for part in parts if part.step.state == "ran"]
+    whole = layout.fits(ran, _ROWS_SHOWN)
+    if not (listed := [part for part in ran if whole or part.step.exit_code]):
+        return
+    rows = [["", "result", "time", "log", ""]]
+    for part in layout.first(listed, _ROWS_SHOWN):
+        step, log = part.step, _kept_at(summary.id, part.step.log)
+        rows.append(
+            [place(step, repeated=True), step_word(step), show_duration(step.duration), log, step_account(part)]
+        )
+    layout.heading("rounds" if whole else "rounds that were not green")
+    layout.table(rows, "<<><<")
+    layout.count_rest(listed, _ROWS_SHOWN)
 
 
 def show_rates(layout: Layout, summary: Summary) -> None:
     """For each test that failed in some round: how often, and how well that many rounds pin the rate down."""
-    from proctor._model.statistics import interval
-
-    rounds_of: dict[tuple[str | None, str], list[TestResult]] = defaultdict(list)
+    runs_of: dict[tuple[str | None, str], list[TestResult]] = defaultdict(list)
     for test in summary.tests:
         if test.verdict in BAD or test.verdict in RAN:
-            rounds_of[test.step, test.id].append(test)
-    failing = [
-        (bad, tests)
-        for tests in rounds_of.values()
-        if (bad := [each for each in tests if each.verdict in BAD or each.flaky])
-    ]
+            runs_of[test.step, test.id].append(test)
+    pairs = (([test for test in runs if test.verdict in BAD or test.flaky], runs) for runs in runs_of.values())
+    failing = sorted((pair for pair in pairs if pair[0]), key=lambda pair: -len(pair[0]) / len(pair[1]))
     if not failing:
-        if rounds := max((len({test.round for test in tests}) for tests in rounds_of.values()), default=0):
+        if rounds := max((len({test.round for test in runs}) for runs in runs_of.values()), default=0):
             most = _percent(interval(0, rounds)[1])
             layout.text(
                 f"No test failed in {plural(rounds, 'round')}; a failure rate of up to {most} is still possible."
             )
         return
-    failing.sort(key=lambda pair: -len(pair[0]) / len(pair[1]))
-    rows = []
-    for bad, tests in layout.some(failing, _RATES_SHOWN):
-        low, high = interval(len(bad), len(tests))
-        where = ", ".join(str(test.round) for test in bad[:5]) + (", ..." if len(bad) > 5 else "")
-        step = f" ({one_line(bad[0].step)})" if bad[0].step not in (None, bad[0].id) and bad[0].step else ""
-        rate = _percent(len(bad) / len(tests))
-        rows.append(
-            [
-                f"{len(bad)}/{len(tests)}",
-                rate,
-                f"{_percent(low)} to {_percent(high)}",
-                where,
-                one_line(bad[0].id) + step,
-            ]
-        )
+    rows = [["failed", "rate", "95% interval", "in rounds", "test"]]
+    for bad, runs in layout.first(failing, _RATES_SHOWN):
+        test, bounds = bad[0], " to ".join(map(_percent, interval(len(bad), len(runs))))
+        where = ", ".join(str(each.round) for each in bad[:5]) + (", ..." if len(bad) > 5 else "")
+        name = with_asides(one_line(test.id), one_line(test.step or "") if test.step != test.id else "")
+        rows.append([f"{len(bad)}/{len(runs)}", _percent(len(bad) / len(runs)), bounds, where, name])
     layout.heading("failure rates")
-    layout.table([["failed", "rate", "95% interval", "in rounds", "test"], *rows], ">>><<")
-    layout.rest(failing, _RATES_SHOWN)
+    layout.table(rows, ">>><<")
+    layout.count_rest(failing, _RATES_SHOWN)
     if any(step.settings.until_fail for step in summary.steps):
         layout.text("--until-fail stops at the first failure, so these rates lean high.")
 
 
-def show_rounds(layout: Layout, summary: Summary, parts: Sequence[Part]) -> None:
-    """Each round with its log; of many, those that were not green."""
-    rounds = [part for part in parts if part.step.state == "ran"]
-    listed = (
-        rounds
-        if len(layout.some(rounds, _ROUNDS_SHOWN)) == len(rounds)
-        else [part for part in rounds if part.step.exit_code]
-    )
-    if not listed:
-        return
-    rows = [
-        [
-            place(part.step.name, part.step.round, repeated=True),
-            step_word(part.step),
-            show_duration(part.step.duration),
-            _kept_at(summary, part.step.log),
-            step_account(part),
-        ]
-        for part in layout.some(listed, _ROUNDS_SHOWN)
-    ]
-    layout.heading("rounds" if listed is rounds else "rounds that were not green")
-    layout.table([["", "result", "time", "log", ""], *rows], "<<><<")
-    layout.rest(listed, _ROUNDS_SHOWN)
-
-
-def _kept_at(summary: Summary, name: str) -> str:
+def _kept_at(run_id: str, name: str) -> str:
     """A path from the working directory, where this project still has the run; else one from the run's directory."""
     try:
-        path = store.state_directory() / "runs" / summary.id / name
+        path = store.state_directory() / "runs" / run_id / name
         return one_line(os.path.relpath(path) if name and os.path.exists(path) else name)
-    except OSError:
+    except (OSError, ValueError):
         return one_line(name)
 
 

@@ -1,13 +1,16 @@
-"""The --timings table: where each test's time went, in the order in which the tests ran."""
+"""What --timings prints: where the run's time went, then a row for each test in the order in which they ran."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from statistics import median
 from typing import NamedTuple
 
 from proctor._model.summary import Attempt, Summary, TestResult
 from proctor._model.text import plural, show_duration
-from proctor._report.parts import place
+from proctor._model.units import show_size
+from proctor._report import profile
 from proctor._report.terminal.layout import Layout
+from proctor._report.terminal.tests import name_of
 from proctor._report.text import one_line
 
 _ROWS_SHOWN = 100
@@ -24,12 +27,31 @@ class _Row(NamedTuple):
 
 
 def show_timings(layout: Layout, summary: Summary) -> None:
-    rows = [
-        _Row(test, each, _spans(each)) for test in summary.tests for each in test.attempts if each.verdict != "skipped"
-    ]
-    if not rows:
-        return
-    rows.sort(key=lambda row: row.attempt.start)
+    attempts = ((test, attempt) for test in summary.tests for attempt in test.attempts if attempt.verdict != "skipped")
+    if rows := [_Row(test, attempt, _spans(attempt)) for test, attempt in attempts]:
+        _show_overview(layout, summary)
+        _show_rows(layout, sorted(rows, key=lambda row: row.attempt.start))
+
+
+def show_memory_growth(layout: Layout, summary: Summary) -> None:
+    if growth := profile.memory_growth(summary):
+        layout.heading(f"the workers grew by {show_size(growth.total)} from test to test")
+        layout.table([["kept", "after"], *([show_size(size), one_line(name)] for name, size in growth.tests)], "><")
+
+
+def _show_overview(layout: Layout, summary: Summary) -> None:
+    layout.heading("where the time went")
+    tests = [[_seconds(profile.duration_of(test)), name_of(layout, test)] for test in profile.slowest_tests(summary)]
+    fixtures = [[_seconds(seconds), one_line(name)] for name, seconds in profile.slowest_fixtures(summary)]
+    for title, rows in (("slowest tests", tests), ("slowest fixtures, with all their setups and teardowns", fixtures)):
+        if rows:
+            layout.table([["seconds", title], *rows], "><")
+            layout.gap()
+    for sentence in profile.time_sentences(summary):
+        layout.text(sentence)
+
+
+def _show_rows(layout: Layout, rows: list[_Row]) -> None:
     totals: dict[str, float] = defaultdict(float)
     for row in rows:
         for name, seconds in row.spans.items():
@@ -37,17 +59,20 @@ def show_timings(layout: Layout, summary: Summary) -> None:
     slowing = dict(_slowing(rows, list(totals)))
     names = sorted(totals, key=lambda name: (name not in slowing, -totals[name]))[:_SPAN_COLUMNS]
 
-    slowest = layout.some(sorted(rows, key=lambda row: -row.attempt.duration), _ROWS_SHOWN)
+    slowest = layout.first(sorted(rows, key=lambda row: -row.attempt.duration), _ROWS_SHOWN)
+    largest = max(rows, key=lambda row: row.attempt.memory)
+    if largest.attempt.memory and not any(row is largest for row in slowest):
+        slowest = [*slowest[:-1], largest]  # the highest peak is shown however quick its test was
     shown = sorted(slowest, key=lambda row: row.attempt.start)
     drawn = [row.spans.get(names[0], 0.0) if names else row.attempt.duration for row in shown]
     longest = max(drawn)
     bars = ["#" * round(_BAR * seconds / longest) if 0 < seconds <= longest else "" for seconds in drawn]
-    header = ["wall", "CPU", "CPU wait", "leaks alive", *(one_line(name, 24) for name in names)]
+    header = ["wall", "CPU", "CPU wait", "peak memory", "leaks alive", *(one_line(name, 24) for name in names)]
     table = [[*header, f"({one_line(names[0], _BAR - 2) if names else 'wall'})", "test"]]
     table += ([*_figures(row, names), bar, _name(layout, row, names)] for row, bar in zip(shown, bars, strict=True))
     layout.heading("timings in seconds" + (f", the slowest {len(shown)}" if len(shown) < len(rows) else ""))
     layout.table(table, ">" * len(header) + "<<")
-    layout.rest(rows, _ROWS_SHOWN)
+    layout.count_rest(rows, _ROWS_SHOWN)
     for sentence in slowing.values():
         layout.text(sentence, style="yellow")
 
@@ -63,7 +88,8 @@ def _spans(attempt: Attempt) -> dict[str, float]:
 def _figures(row: _Row, names: list[str]) -> list[str]:
     attempt = row.attempt
     times = [_seconds(each) for each in (attempt.duration, attempt.cpu, attempt.cpu_wait)]
-    return [*times, str(attempt.leaks_alive), *(_seconds(row.spans.get(name)) for name in names)]
+    memory = show_size(attempt.memory) if attempt.memory else ""
+    return [*times, memory, str(attempt.leaks_alive), *(_seconds(row.spans.get(name)) for name in names)]
 
 
 def _seconds(seconds: float | None) -> str:
@@ -71,13 +97,9 @@ def _seconds(seconds: float | None) -> str:
 
 
 def _name(layout: Layout, row: _Row, in_columns: list[str]) -> str:
-    test, attempt = row.test, row.attempt
-    asides = [place(test.step if test.step != test.id else None, test.round, layout.repeated)]
-    if attempt.verdict != "passed":
-        asides.append(attempt.verdict.replace("_", " "))
-    asides += (f"{one_line(name, 24)} {seconds:.2f}" for name, seconds in row.spans.items() if name not in in_columns)
-    aside = ", ".join(filter(None, asides))
-    return one_line(test.id) + (f" ({aside})" if aside else "")
+    verdict = "" if row.attempt.verdict == "passed" else row.attempt.verdict.replace("_", " ")
+    spans = (f"{one_line(name, 24)} {seconds:.2f}" for name, seconds in row.spans.items() if name not in in_columns)
+    return name_of(layout, row.test, verdict, *spans)
 
 
 def _slowing(rows: Sequence[_Row], names: list[str]) -> Iterator[tuple[str, str]]:
@@ -90,15 +112,10 @@ def _slowing(rows: Sequence[_Row], names: list[str]) -> Iterator[tuple[str, str]
         if not (third := len(timed) // 3):
             continue
         early, middle, late = (
-            _median([row.spans[name] for row in part]) for part in (timed[:third], timed[third:-third], timed[-third:])
+            median([row.spans[name] for row in part]) for part in (timed[:third], timed[third:-third], timed[-third:])
         )
         if late >= max(early * _SLOWER_TIMES, early + _SLOWER_SECONDS) and late >= middle:
             sentence = f"'{one_line(name, 60)}' slowed from {show_duration(early)} to {show_duration(late)}"
             sentence += f" over {plural(len(timed), 'test')}"
             before, after = timed[0].attempt.leaks_alive, timed[-1].attempt.leaks_alive
             yield name, sentence + (f", while the leaks alive grew from {before} to {after}" if after > before else "")
-
-
-def _median(values: list[float]) -> float:
-    values = sorted(values)
-    return (values[len(values) // 2] + values[(len(values) - 1) // 2]) / 2

@@ -14,6 +14,7 @@ class Run {
     return new Run(...(await Promise.all([unpack("index"), unpack("timeline")])));
   }
 
+  undimmed = new Set();
   #chunkSize;
   #chunks = new Map();
   #namesakes;
@@ -28,7 +29,8 @@ class Run {
       test.index = index;
       test.round ??= 1;
       test.mark = test.flaky ? "flaky" : test.verdict;
-      test.rank = order.indexOf(test.mark);
+      test.category = test.quarantined ? "quarantined" : test.mark;
+      test.rank = order.indexOf(test.category);
       test.bars = [];
       test.duration = 0;
       test.matches = true;
@@ -58,8 +60,8 @@ class Run {
     return this.#namesakes.get(id) ?? [];
   }
 
-  scope({ step, round = 1 }) {
-    return [step, this.repeated && `round ${round}`].filter(Boolean).join(", ");
+  scope({ step, round = 1, shard }) {
+    return [step, this.repeated && `round ${round}`, shard && `shard ${shard}`].filter(Boolean).join(", ");
   }
 
   /** The test that a bar belongs to, if any. */
@@ -67,11 +69,15 @@ class Run {
     return this.tests[bar.test ?? this.incidents[bar.incident]?.test];
   }
 
+  isDimmed(bar) {
+    return this.testOf(bar)?.matches === false && !this.undimmed.has(bar);
+  }
+
   attemptsOf(test) {
     return this.#stored("tests", test.index);
   }
 
-  storyOf(incident) {
+  detailsOf(incident) {
     return this.#stored("incidents", incident.index);
   }
 
@@ -81,20 +87,28 @@ class Run {
     return (await this.#chunks.get(name))[index % this.#chunkSize];
   }
 
-  /** Marks each test as matching or not, and returns those that do. Every word must occur in the id or the message. */
+  /** Marks each test as matching or not, and returns those that do. Every word of the query must occur. */
   filter(query, shown) {
     const words = query.toLowerCase().split(/\s+/).filter(Boolean);
-    const holds = (test, word) => (test.text ??= `${test.id} ${test.note ?? ""}`.toLowerCase()).includes(word);
+    const holds = (test, word) => (test.text ??= this.#searchText(test)).includes(word);
     this.filtered = words.length + shown.length > 0;
     return this.tests.filter((test) => {
-      const chosen = !shown.length || shown.includes(test.verdict) || shown.includes(test.mark);
+      const chosen = !shown.length || shown.includes(test.category);
       return (test.matches = chosen && words.every((word) => holds(test, word)));
     });
   }
 
-  barsAt(moment, kind) {
-    const rows = this.rows.filter((row) => row.kind === kind);
-    return rows.flatMap((row) => row.bars.filter((bar) => bar.start <= moment && moment <= bar.end));
+  #searchText(test) {
+    const marks = [test.category, test.mark, ...test.bars.map((bar) => bar.mark)];
+    const words = marks.map((mark) => (mark === "timeout" ? "timeout timed out" : this.marks[mark].word));
+    const incidents = (test.incidents ?? []).flatMap(({ kind, note }) => [kind === "leak" ? "leaks leaked" : kind, note]);
+    return [test.id, test.note, test.quarantined, ...words, ...incidents].join(" ").toLowerCase();
+  }
+
+  /** The highest CPU pressure within a stretch of time. */
+  peakPressure(start, end) {
+    const within = this.pressure.filter(([at], index) => at >= start && (this.pressure[index - 1]?.[0] ?? 0) <= end);
+    return within.length ? within.reduce((most, [, share]) => Math.max(most, share), 0) : undefined;
   }
 
   /** A sample speaks for the time since the one before it. */

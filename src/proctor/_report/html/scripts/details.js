@@ -1,13 +1,13 @@
-// The pane that tells of one test or one incident.
+// The pane that shows one test or one incident.
 
-const MOST_NEIGHBOURS = 20;
+const MOST_NAMESAKES = 20;
 
 class Details {
   #pane = byId("details");
   #opener = null;
   #latest = 0;
 
-  /** `actions` has close(), step(by) and zoomTo(bars). */
+  /** `actions` has close(), step(by), zoomTo(stretch, toTop) and undim(bars). */
   constructor(run, actions) {
     Object.assign(this, { run, actions });
   }
@@ -16,63 +16,74 @@ class Details {
     const hadFocus = this.#pane.contains(document.activeElement);
     this.#latest++;
     this.#pane.hidden = true;
+    this.actions.undim([]);
     if (hadFocus) this.#opener?.focus({ preventScroll: true });
   }
 
   async showTest(test) {
     const { run } = this;
     const turn = ++this.#latest;
-    const [attempts, stories] = await Promise.all([
+    const [attempts, incidents] = await Promise.all([
       run.attemptsOf(test),
-      Promise.all((test.incidents ?? []).map((incident) => run.storyOf(incident))),
+      Promise.all((test.incidents ?? []).map((incident) => run.detailsOf(incident))),
     ]);
-    const told = new Set(stories.flatMap((story) => [story.detail, story.report]));
-    const worst = test.bars.findLast((bar) => BAD.has(bar.mark)) ?? test.bars.at(-1);
-    const remark = joined(run.scope(test), test.alone && `run alone: ${run.marks[test.alone].word}`);
-    this.#fill(turn, test.mark, test.id, remark, test.bars, [
-      stories.map((story) => this.#incident(story)),
-      attempts.map((attempt, number) => this.#attempt(attempt, number + 1, told)),
-      !attempts.length && element("section", "This test was selected, and never started."),
-      worst && this.#moment(worst, Math.max(worst.end - 0.001, worst.start + worst.duration / 2), "As it ended"),
+    const quoted = new Set(incidents.flatMap((incident) => [incident.detail, incident.report]));
+    const remark = joined(
+      run.scope(test),
+      test.quarantined && `quarantined: ${test.quarantined}`,
+      test.alone && `run alone: ${run.marks[test.alone].word}`,
+    );
+    const focus = focusOfTest(test);
+    const stretch = focus && { ...focus, start: test.bars[0].start, end: test.bars.at(-1).end };
+    this.#fill(turn, { mark: test.mark, title: test.id, remark, focus, stretch }, [
+      incidents.map((incident) => this.#incident(incident)),
+      attempts.map((attempt, number) => this.#attempt(attempt, number + 1, quoted)),
+      !attempts.length && !incidents.length && element("section", "This test was selected, and never started."),
       this.#namesakes(test),
     ]);
   }
 
-  async showIncident(incident) {
+  async showIncident(entry) {
     const { run } = this;
     const turn = ++this.#latest;
-    const story = await run.storyOf(incident);
-    const test = run.tests[incident.test];
-    const bars = incident.bar ? [incident.bar] : [];
-    this.#fill(turn, story.kind, story.subject ?? "The whole run", run.scope(story), bars, [
-      this.#incident(story),
+    const incident = await run.detailsOf(entry);
+    const test = run.tests[entry.test];
+    const title = incident.subject ?? (incident.shard ? `Shard ${incident.shard}` : "The whole run");
+    const focus = focusOfIncident(run, entry, incident.worker);
+    this.#fill(turn, { mark: incident.kind, title, remark: run.scope(incident), focus }, [
+      this.#incident(incident),
       test && element("section", link(formatAddress(addressOfTest(run, test)), "The test's attempts and output")),
-      incident.bar && this.#moment(incident.bar, incident.bar.start - 0.001, "At that moment"),
     ]);
   }
 
-  showMissing(name) {
-    this.#fill(++this.#latest, null, name, "", [], element("section", "This run has nothing of that name."));
+  showMissing(title) {
+    this.#fill(++this.#latest, { title }, element("section", "This run has nothing of that name."));
   }
 
-  #fill(turn, mark, title, remark, bars, sections) {
+  #fill(turn, { mark, title, remark, focus, stretch = focus }, sections) {
     if (turn !== this.#latest) return; // something else was opened while this was being unpacked
-    const { actions } = this;
-    const control = (text, key, action) => Object.assign(button(text, action), { title: `Key: ${key}` });
+    const { actions, run } = this;
+    const pane = this.#pane;
+    const near = barsNear(run, focus);
+    const zoom = () => {
+      pane.classList.add("lowered");
+      actions.zoomTo(stretch, getComputedStyle(pane).position === "fixed");
+    };
     const controls = element(
       "div.controls",
-      bars.length > 0 && button("Zoom to it", () => actions.zoomTo(bars)),
-      control("Previous", "p", () => actions.step(-1)),
-      control("Next", "n", () => actions.step(1)),
-      control("Close", "Esc", actions.close),
+      stretch && button("Zoom to it", zoom, { className: "zoom" }),
+      button("Show details", () => pane.classList.remove("lowered"), { className: "raise" }),
+      button("Previous", () => actions.step(-1), { title: "Key: p" }),
+      button("Next", () => actions.step(1), { title: "Key: n" }),
+      button("Close", actions.close, { title: "Key: Esc" }),
     );
-    const kind = element("span", mark && badge(this.run, mark), " ", element("span.quiet", remark));
-    const focused = document.activeElement;
-    if (!this.#pane.contains(focused)) this.#opener = focused;
-    this.#pane.replaceChildren(element("div", element("header", element("div.heading", kind, controls), element("h2", title)), sections));
-    this.#pane.hidden = false;
-    this.#pane.scrollTop = 0;
-    this.#pane.focus({ preventScroll: true });
+    const kind = element("span", mark && badge(run, mark), " ", element("span.quiet", remark));
+    const header = element("header", element("div.heading", kind, controls), element("h2", title));
+    if (!pane.contains(document.activeElement)) this.#opener = document.activeElement;
+    pane.replaceChildren(element("div", header, sections, nearbySections(run, focus, near)));
+    Object.assign(pane, { hidden: false, className: "", scrollTop: 0 });
+    pane.focus({ preventScroll: true });
+    actions.undim([...near.beside, ...near.before]);
   }
 
   #incident({ kind, phase, stall, worker, at, until, detail, processes, report }) {
@@ -86,7 +97,7 @@ class Details {
     );
   }
 
-  #attempt(attempt, number, told) {
+  #attempt(attempt, number, quoted) {
     const { verdict, phase, worker, pid, signal, status, start, duration, message, detail, file, line } = attempt;
     const when = joined(phase !== "call" && `in ${phase}`, worker, pid && `pid ${pid}`, start && `at ${showMoment(start)}`, showDuration(duration));
     const facts = [
@@ -95,6 +106,8 @@ class Details {
       ["Exit status", status?.toString()],
       ["CPU", attempt.cpu !== undefined && showDuration(attempt.cpu)],
       ["Wait for a CPU", attempt.cpu_wait !== undefined && showDuration(attempt.cpu_wait)],
+      ["Peak memory", attempt.memory && showSize(attempt.memory)],
+      ["Worker grew by", attempt.memory_gained >= 2 ** 20 && showSize(attempt.memory_gained)],
       ["Leaks alive", attempt.leaks_alive?.toString()],
       ...(attempt.properties ?? []),
     ].filter(([, value]) => value);
@@ -104,11 +117,11 @@ class Details {
     return element(
       "section",
       element("h3", element("span", `Attempt ${number}`), badge(this.run, verdict), element("small", when)),
-      message && !told.has(message) && element("p.message", gist),
+      message && !quoted.has(message) && element("p.message", gist),
       facts.length > 0 && element("dl.facts", facts.map(([name, value]) => [element("dt", name), element("dd", value)])),
-      detail && !told.has(detail) && folded(verdict === "failed" ? "Traceback" : "Report", true, this.#traceback(detail)),
+      detail && !quoted.has(detail) && folded(verdict === "failed" ? "Traceback" : "Report", true, this.#traceback(detail)),
       outputs.map(([name, text]) => folded(name, true, element("pre", text))),
-      attempt.activities && this.#table(attempt.activities.map((each) => this.#activity(each))),
+      attempt.activities && table(attempt.activities.map((each) => this.#activity(each))),
     );
   }
 
@@ -119,33 +132,6 @@ class Details {
 
   #activity({ kind, name, pid, outcome, duration }) {
     return [badge(this.run, kind), element("code", name), element("span.quiet", joined(outcome, pid && `pid ${pid}`, showDuration(duration)))];
-  }
-
-  #table(rows) {
-    const shown = rows.map((cells) => element("tr", cells.map((cell) => element("td", cell))));
-    return element("table", element("tbody", shown));
-  }
-
-  /** What else was going on: the other workers' tests, the leaks that were alive, a burst, and the CPUs. */
-  #moment(own, moment, title) {
-    const { run } = this;
-    if (!run.timed) return null;
-    const shard = (bar) => bar.row.lane.match(/^shard\d+\//)?.[0]; // other shards ran on other machines
-    const near = (bar) => bar !== own && (!shard(bar) || !shard(own) || shard(bar) === shard(own));
-    const bars = ["bursts", "leak", "service", "tests"].flatMap((kind) => run.barsAt(moment, kind)).filter(near);
-    const pressure = run.pressureAt(moment);
-    if (!bars.length && pressure === undefined) return null;
-    const row = (bar) => [
-      badge(run, bar.mark),
-      link(formatAddress(addressOfBar(run, bar)), bar.label ?? element("code", run.testOf(bar)?.id)),
-      element("span.quiet", bar.row.lane),
-    ];
-    return element(
-      "section",
-      element("h3", element("span", title), element("small", pressure !== undefined && `CPU pressure ${showShare(pressure)}`)),
-      this.#table(bars.slice(0, MOST_NEIGHBOURS).map(row)),
-      bars.length > MOST_NEIGHBOURS && element("p.quiet", `and ${showCount(bars.length - MOST_NEIGHBOURS)} more`),
-    );
   }
 
   #namesakes(test) {
@@ -162,7 +148,7 @@ class Details {
     return element(
       "section",
       element("h3", element("span", "Elsewhere in this run"), element("small", `${showCount(bad)} of ${showCount(all.length)} ended badly`)),
-      this.#table(others.slice(0, MOST_NEIGHBOURS).map(row)),
+      table(others.slice(0, MOST_NAMESAKES).map(row)),
     );
   }
 }

@@ -15,8 +15,12 @@ function link(href, ...children) {
   return Object.assign(element("a", children), { href });
 }
 
-function button(text, onclick) {
-  return Object.assign(element("button", text), { type: "button", onclick });
+function button(text, onclick, properties = {}) {
+  return Object.assign(element("button", text), { type: "button", onclick }, properties);
+}
+
+function table(rows) {
+  return element("table", element("tbody", rows.map((cells) => element("tr", cells.map((cell) => element("td", cell))))));
 }
 
 function folded(title, open, ...children) {
@@ -33,6 +37,11 @@ const joined = (...parts) => parts.filter(Boolean).join(" · ");
 const showCount = (count) => count.toLocaleString("en");
 const showShare = (share) => `${Math.round(share * 100)}%`;
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
+
+function showSize(bytes) {
+  const mebibytes = bytes / 2 ** 20;
+  return Math.abs(mebibytes) < 1024 ? `${+mebibytes.toFixed(1)}M` : `${+(mebibytes / 1024).toFixed(1)}G`;
+}
 
 function showDuration(seconds) {
   if (seconds >= 60) return showMoment(seconds, 0);

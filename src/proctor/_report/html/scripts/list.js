@@ -9,6 +9,7 @@ const COLUMNS = {
   lane: [(test) => test.bars.at(-1)?.row.top ?? Infinity, 1],
   start: [(test) => test.bars[0]?.start ?? Infinity, 1],
   duration: [(test) => test.duration, -1],
+  memory: [(test) => test.memory ?? 0, -1],
 };
 
 class TestList {
@@ -16,6 +17,7 @@ class TestList {
   #body = this.#frame.querySelector("tbody");
   #nearEnd = new IntersectionObserver((seen) => seen.at(-1).isIntersecting && this.#extend(), { root: this.#frame, rootMargin: "300px" });
   #rows = new Map();
+  #first = 0; // the position of the first test that has a row
   #column = "verdict";
   #direction = 1;
   #current = null;
@@ -24,6 +26,7 @@ class TestList {
   constructor(run) {
     this.run = run;
     for (const heading of this.#frame.querySelectorAll("th button")) heading.onclick = () => this.#sortBy(heading.value);
+    byId("earlier").firstChild.onclick = () => this.#showEarlier();
     byId("more").firstChild.onclick = () => this.#extend();
     this.#body.addEventListener("click", ({ target }) => {
       if (!target.closest("a") && getSelection().isCollapsed) target.closest("tr")?.querySelector("a").click();
@@ -42,21 +45,25 @@ class TestList {
     const total = showCount(this.run.tests.length);
     byId("found").textContent = this.run.filtered ? `${showCount(tests.length)} of ${total}` : total;
     byId("none-found").hidden = tests.length > 0;
-    this.#rows.clear();
-    this.#body.replaceChildren();
-    this.#frame.scrollTop = 0;
-    this.#extend();
+    this.#startAt(0);
   }
 
   highlight(test) {
     this.#rows.get(this.#current)?.removeAttribute("aria-current");
     this.#current = test;
+    const position = this.tests.indexOf(test);
+    if (position < 0) return;
+    if (!this.#rows.has(test)) this.#startAt(Math.max(position - ROWS_AT_A_TIME / 2, 0));
     const row = this.#rows.get(test);
-    if (!row) return;
     row.ariaCurrent = "true";
+    this.#scrollTo(row);
+  }
+
+  #scrollTo(row) {
+    const top = row.offsetTop + row.offsetParent.offsetTop;
     const heading = this.#frame.querySelector("thead").offsetHeight;
-    const lowest = row.offsetTop + row.offsetHeight - this.#frame.clientHeight;
-    this.#frame.scrollTop = clamp(this.#frame.scrollTop, lowest, row.offsetTop - heading);
+    const lowest = top + row.offsetHeight - this.#frame.clientHeight;
+    this.#frame.scrollTop = clamp(this.#frame.scrollTop, lowest, top - heading);
   }
 
   #sortBy(column) {
@@ -65,13 +72,31 @@ class TestList {
     this.show(this.tests);
   }
 
+  /** A test far down the list gets its row without the thousands above it being made. */
+  #startAt(position) {
+    this.#first = position;
+    this.#rows.clear();
+    this.#body.replaceChildren();
+    this.#frame.scrollTop = 0;
+    byId("earlier").hidden = position === 0;
+    byId("earlier").firstChild.textContent = `Show earlier (${showCount(position)} above)`;
+    this.#extend();
+  }
+
+  #showEarlier() {
+    const wasFirst = this.tests[this.#first];
+    this.#startAt(Math.max(this.#first - ROWS_AT_A_TIME + 1, 0));
+    this.#scrollTo(this.#rows.get(wasFirst));
+  }
+
   #extend() {
-    for (const test of this.tests.slice(this.#rows.size, this.#rows.size + ROWS_AT_A_TIME)) {
+    const next = this.#first + this.#rows.size;
+    for (const test of this.tests.slice(next, next + ROWS_AT_A_TIME)) {
       this.#rows.set(test, this.#body.appendChild(this.#row(test)));
     }
     const more = byId("more");
-    more.hidden = this.#rows.size === this.tests.length;
-    // An observer tells only of changes, and the end may still be in view: starting afresh makes it look again.
+    more.hidden = this.#first + this.#rows.size === this.tests.length;
+    // An observer reports only changes, and the end may still be in view: starting afresh makes it look again.
     this.#nearEnd.unobserve(more);
     this.#nearEnd.observe(more);
   }
@@ -81,15 +106,17 @@ class TestList {
     const name = link(formatAddress(addressOfTest(run, test)), element("code", test.id));
     name.tabIndex = this.#rows.size ? -1 : 0; // the table is one stop for Tab, and the arrow keys move within it
     const kinds = new Set(test.incidents?.map((incident) => incident.kind));
-    const telling = [...kinds].filter((kind) => run.marks[kind].sign !== run.marks[test.mark].sign);
+    if (test.quarantined) kinds.add("quarantined");
+    const extra = [...kinds].filter((kind) => run.marks[kind].sign !== run.marks[test.mark].sign);
     const remark = joined(run.scope(test), test.bars.length > 1 && `${test.bars.length} attempts`, test.note);
     const row = element(
       "tr",
       element("td.by-verdict", badge(run, test.mark)),
-      element("td.by-id", name, telling.map((kind) => badge(run, kind)), element("span.quiet", remark)),
+      element("td.by-id", name, extra.map((kind) => badge(run, kind)), element("span.quiet", remark)),
       element("td.by-lane", test.bars.at(-1)?.row.lane),
       element("td.by-start", run.timed && test.bars[0] && showMoment(test.bars[0].start)),
       element("td.by-duration", test.bars[0] && showDuration(test.duration)),
+      element("td.by-memory", test.memory && showSize(test.memory * 2 ** 20)),
     );
     if (test === this.#current) row.ariaCurrent = "true";
     return row;

@@ -2,6 +2,7 @@
 
 class Page {
   #address = null;
+  #typing = false; // the latest entry in the history was made by typing a search
   #test = null; // the one that is open, or whose incident is
 
   constructor(run) {
@@ -12,10 +13,11 @@ class Page {
     this.details = new Details(run, {
       close: () => this.#select({}),
       step: (by) => this.#step(by),
-      zoomTo: (bars) => this.timeline.zoomTo(bars),
+      zoomTo: (stretch, toTop) => this.timeline.zoomTo(stretch, toTop),
+      undim: (bars) => this.timeline.undim(bars),
     });
 
-    byId("search").addEventListener("input", ({ target }) => this.#go({ ...this.#address, q: target.value }, "replaceState"));
+    byId("search").addEventListener("input", ({ target }) => this.#search(target.value));
     for (const filter of byId("filters").children) filter.onclick = () => this.#toggle(filter.value);
     addEventListener("hashchange", () => this.#show(parseAddress(location.hash)));
     addEventListener("click", (event) => this.#onClick(event));
@@ -34,6 +36,12 @@ class Page {
     history[how](null, "", fragment);
   }
 
+  /** Back undoes a whole search, not one letter of it. */
+  #search(q) {
+    this.#go({ ...this.#address, q }, this.#typing ? "replaceState" : "pushState");
+    this.#typing = true;
+  }
+
   #select(selection) {
     this.#go({ q: this.#address.q, show: this.#address.show, ...selection });
   }
@@ -41,7 +49,7 @@ class Page {
   #toggle(mark) {
     const shown = new Set(this.#shown);
     if (!shown.delete(mark)) shown.add(mark);
-    this.#go({ ...this.#address, show: [...shown].join(",") }, "replaceState");
+    this.#go({ ...this.#address, show: [...shown].join(",") });
   }
 
   /** Opens the next or the previous test, in the list's order. */
@@ -55,6 +63,7 @@ class Page {
     const before = this.#address;
     const changed = (...keys) => !before || keys.some((key) => before[key] !== address[key]);
     this.#address = address;
+    this.#typing = false;
     if (changed("q", "show")) this.#showFilter();
     if (changed(...SELECTION_KEYS)) this.#showSelection();
   }

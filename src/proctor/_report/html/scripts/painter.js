@@ -5,7 +5,10 @@ const LABEL_FONT = `11px ${getComputedStyle(document.body).fontFamily}`;
 const FRAMED = new Set(["leak", "not_run", "flaky", "xpassed"]); // notable, but no failure: pale, with a frame
 const DIMMED = 0.2;
 
-const rowName = (row) => (row.kind === "tests" ? row.lane : (ROW_NAMES[row.kind] ?? row.kind));
+function rowName(row) {
+  if (row.kind === "tests") return row.lane;
+  return `${row.opensLane ? row.lane : ""} ${ROW_NAMES[row.kind] ?? row.kind}`.trim();
+}
 
 class Painter {
   #colours = new Map();
@@ -30,9 +33,9 @@ class Painter {
     Object.assign(this.pen, { fillStyle: this.#colour(colour), globalAlpha: alpha }).fillRect(x, y, width, height);
   }
 
-  #write(text, colour, x, y, { align = "left", alpha = 1, bold = false } = {}) {
+  #write(text, colour, x, y, { align = "left", bold = false } = {}) {
     const font = bold ? `bold ${LABEL_FONT}` : LABEL_FONT;
-    Object.assign(this.pen, { fillStyle: this.#colour(colour), globalAlpha: alpha, textAlign: align, font });
+    Object.assign(this.pen, { fillStyle: this.#colour(colour), globalAlpha: 1, textAlign: align, font });
     this.pen.fillText(text, x, y + 0.5);
   }
 
@@ -93,7 +96,9 @@ class Painter {
   #burstBands() {
     for (const bar of this.run.rows.flatMap((row) => (row.kind === "bursts" ? row.bars : []))) {
       const [left, right] = this.view.edges(bar);
-      if (this.view.holds(bar)) this.#fill("burst", 0.1, left, 0, right - left, this.view.height);
+      const rows = this.view.rows.filter((row) => row.machine === bar.row.machine);
+      const [top, bottom] = [rows[0].top, rows.at(-1).top + rows.at(-1).height];
+      if (this.view.holds(bar)) this.#fill("burst", 0.1, left, top - this.view.scroll, right - left, bottom - top);
     }
   }
 
@@ -102,10 +107,9 @@ class Painter {
     if (row.opensLane && row !== view.rows[0]) this.#fill("line", 1, 0, row.top - LANE_GAP / 2, view.width, 1);
     if (row.opensKind) {
       const bold = row.kind === "tests";
-      const name = row.opensLane && row.lane && !bold ? `${row.lane} ${rowName(row)}` : rowName(row);
       const x = row.lane && !row.opensLane ? 18 : 10;
       const y = row.top + (row.kind === "pressure" ? 9 : row.height / 2);
-      this.#write(this.#fitted(name, view.left - x), bold ? "ink" : "quiet", x, y, { bold });
+      this.#write(this.#fitted(rowName(row), view.left - x), bold ? "ink" : "quiet", x, y, { bold });
     }
     if (row.kind === "pressure") return this.#pressure(row);
 
@@ -114,7 +118,7 @@ class Painter {
     layers.forEach((bars, layer) => this.#layer(bars, layer ? 1 : DIMMED));
   }
 
-  /** A bar is drawn from where its like have got to, so that a crowd becomes one band. Each leak shows its start. */
+  /** Bars of one mark that overlap on the screen are drawn as one band. Each leak still shows its start. */
   #layer(bars, alpha) {
     const latest = {};
     for (const bar of bars) {
@@ -134,7 +138,7 @@ class Painter {
     const layers = [[], [], [], []];
     for (const bar of row.bars) {
       if (!view.holds(bar)) continue;
-      if (run.testOf(bar)?.matches === false) layers[0].push(bar);
+      if (run.isDimmed(bar)) layers[0].push(bar);
       else if (isRoutine(bar)) layers[1].push(bar);
       else layers[bar.duration * view.scale > SIGN_WIDTH ? 2 : 3].push(bar);
     }
@@ -163,8 +167,9 @@ class Painter {
     const room = width - SIGN_WIDTH - 4;
     const label = room > 30 ? this.#fitted(this.#label(bar), room) : "";
     const x = left + (label ? SIGN_WIDTH / 2 + 2 : width / 2);
-    this.#write(sign, solid ? "panel" : bar.mark, x, middle, { align: "center", alpha });
-    if (label) this.#write(label, solid ? "panel" : "ink", left + SIGN_WIDTH + 3, middle, { alpha });
+    const ink = (colour) => (alpha < 1 ? "quiet" : solid ? "panel" : colour); // a dimmed bar can still be read
+    this.#write(sign, ink(bar.mark), x, middle, { align: "center" });
+    if (label) this.#write(label, ink("ink"), left + SIGN_WIDTH + 3, middle);
   }
 
   #label(bar) {

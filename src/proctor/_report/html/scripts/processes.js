@@ -4,13 +4,13 @@ const DEEPEST_NESTING = 12;
 
 /** Stacks, with the folders of the project and of Python's library left to a tooltip, so that line numbers are in view. */
 function stacks(text, roots) {
-  const brief = (path) => {
+  const shortened = (path) => {
     const root = roots.find((each) => path.startsWith(`${each}/`));
     const inLibrary = path.match(/.*\/(?:python\d[\d.]*t?|site-packages|dist-packages)\/(.+)/)?.[1];
     return inLibrary ? `…/${inLibrary}` : path.slice(root ? root.length + 1 : 0);
   };
   const parts = text.split(/(?<=\()(\/[^()\n]+)(?=:\d+\)$)/m);
-  return element("pre", parts.map((part, index) => (index % 2 ? Object.assign(element("span", brief(part)), { title: part }) : part)));
+  return element("pre", parts.map((part, index) => (index % 2 ? Object.assign(element("span", shortened(part)), { title: part }) : part)));
 }
 
 function processTree(processes, roots) {
@@ -29,13 +29,14 @@ function processTree(processes, roots) {
   return element("ul.tree", [...tops, ...processes].map((process) => branch(process, 0)));
 }
 
-function processLines({ pid, command, label, state, waits_on: waitsOn, cpu, cpu_wait: cpuWait, stack }, roots) {
+function processLines({ pid, command, label, state, waits_on: waitsOn, cpu, cpu_wait: cpuWait, memory, stack }, roots) {
   const doing = joined(
     label,
     waitsOn && state === "sleeping" ? null : state,
     waitsOn && `waits on ${waitsOn}`,
     cpu >= 0.005 && `${showShare(cpu)} of a CPU`,
     cpuWait >= 0.005 && `${showShare(cpuWait)} waiting for a CPU`,
+    memory && `${showSize(memory)} in memory`,
   );
   return [
     element("div", element("b", String(pid)), element("code", command)),

@@ -20,7 +20,7 @@ class Timeline {
 
     new ResizeObserver(() => this.redraw()).observe(this.#frame);
     addEventListener("themechange", () => this.redraw());
-    addEventListener("scroll", () => this.#cursorShown || this.#tell(null));
+    addEventListener("scroll", () => this.#cursorShown || this.#showTooltip(null));
     this.#frame.addEventListener("scroll", () => this.redraw());
     this.#frame.addEventListener("keydown", (event) => this.#onKey(event));
     this.#frame.addEventListener("blur", () => this.#moveCursor(null));
@@ -28,7 +28,7 @@ class Timeline {
     this.#canvas.addEventListener("pointermove", (event) => this.#onMove(event));
     this.#canvas.addEventListener("pointerup", (event) => this.#onRelease(event));
     this.#canvas.addEventListener("pointercancel", () => this.#endDrag());
-    this.#canvas.addEventListener("pointerleave", () => this.#tell(null));
+    this.#canvas.addEventListener("pointerleave", () => this.#showTooltip(null));
     this.#canvas.addEventListener("wheel", (event) => this.#onWheel(event), { passive: false });
     byId("zoom-in").onclick = () => this.#zoom(ZOOM_STEP);
     byId("zoom-out").onclick = () => this.#zoom(1 / ZOOM_STEP);
@@ -42,9 +42,17 @@ class Timeline {
     this.redraw();
   }
 
-  zoomTo(bars) {
-    this.view.frame(Math.min(...bars.map((bar) => bar.start)), Math.max(...bars.map((bar) => bar.end)));
-    this.#frame.scrollIntoView({ block: "nearest" });
+  /** `toTop`: the pane lies over the bottom of the page, so being somewhere on the screen is not enough. */
+  zoomTo({ start, end, row }, toTop) {
+    this.view.frame(start, end);
+    this.#scrollTo(row);
+    this.#frame.closest("section").scrollIntoView({ block: toTop ? "start" : "nearest" });
+    this.redraw();
+  }
+
+  /** These bars stay bright, and within reach of the keys, whatever the search or the filter. */
+  undim(bars) {
+    this.run.undimmed = new Set(bars);
     this.redraw();
   }
 
@@ -65,7 +73,7 @@ class Timeline {
 
     const [from, to] = [view.from, view.to].map((time) => showMoment(time, view.span < 1 ? 3 : 2));
     byId("range").textContent = view.span < view.total * 0.9999 ? `${from} to ${to}` : showDuration(this.run.end);
-    if (this.#cursorShown) this.#tellOfCursor();
+    if (this.#cursorShown) this.#describeCursor();
   }
 
   #zoom(factor) {
@@ -77,8 +85,11 @@ class Timeline {
   }
 
   #reveal(bar) {
-    const { top, height } = bar.row;
     this.view.reveal(bar);
+    this.#scrollTo(bar.row);
+  }
+
+  #scrollTo({ top, height }) {
     this.#frame.scrollTop = clamp(this.#frame.scrollTop, top + height + LANE_GAP - this.#frame.clientHeight, top - AXIS_HEIGHT - LANE_GAP);
   }
 
@@ -102,14 +113,14 @@ class Timeline {
     if (drag && (drag.moved ||= Math.abs(x - drag.first) >= LEAST_DRAG)) {
       if (drag.pans) view.pan((drag.last - x) / view.scale);
       drag.last = x;
-      this.#tell(null);
+      this.#showTooltip(null);
       return this.redraw();
     }
     const bar = view.barAt(x, y);
     const share = view.rowAt(y)?.kind === "pressure" && x >= view.left ? this.run.pressureAt(view.timeAt(x)) : undefined;
     const pressure = share !== undefined && `Some process waited for a CPU ${showShare(share)} of the time`;
     this.#canvas.style.cursor = bar ? "pointer" : "crosshair";
-    this.#tell(bar ? this.#describe(bar) : pressure, event.clientX, event.clientY);
+    this.#showTooltip(bar ? this.#describe(bar) : pressure, event.clientX, event.clientY);
   }
 
   #onRelease(event) {
@@ -136,7 +147,7 @@ class Timeline {
     else if (sideways) view.pan(((event.deltaX || event.deltaY) * unit) / view.scale);
     else return;
     event.preventDefault();
-    this.#tell(null);
+    this.#showTooltip(null);
     this.redraw();
   }
 
@@ -163,7 +174,7 @@ class Timeline {
 
   /** A row's bars, without those that the search or the filter has dimmed. */
   #reachable(row) {
-    return row.bars.filter((bar) => bar === this.#cursor || this.run.testOf(bar)?.matches !== false);
+    return row.bars.filter((bar) => bar === this.#cursor || !this.run.isDimmed(bar));
   }
 
   #firstBar() {
@@ -192,14 +203,14 @@ class Timeline {
   #moveCursor(bar) {
     this.#cursorShown = Boolean(bar);
     if (bar) this.#reveal((this.#cursor = bar));
-    else this.#tell(null);
+    else this.#showTooltip(null);
     this.redraw();
   }
 
   #choose(bar) {
     if (!bar) return;
     this.#cursor = bar;
-    this.#tell(null);
+    this.#showTooltip(null);
     const address = addressOfBar(this.run, bar);
     if (address) this.open(address);
     else this.view.show(bar.start, bar.end); // a step
@@ -216,16 +227,16 @@ class Timeline {
     ];
   }
 
-  #tellOfCursor() {
+  #describeCursor() {
     const { view } = this;
     const { left, top } = this.#canvas.getBoundingClientRect();
     const { row } = this.#cursor;
     const x = clamp(view.xOf(this.#cursor.start), view.left, view.right);
-    this.#tell(this.#describe(this.#cursor), left + x - 12, top + row.top + row.height - view.scroll - 10);
+    this.#showTooltip(this.#describe(this.#cursor), left + x - 12, top + row.top + row.height - view.scroll - 10);
   }
 
   /** The tooltip is also a live region, through which a screen reader follows the cursor. */
-  #tell(content, x, y) {
+  #showTooltip(content, x, y) {
     const tooltip = this.#tooltip;
     const made = content ? element("div", content) : "";
     if ((made.textContent ?? "") !== tooltip.textContent) tooltip.replaceChildren(made);

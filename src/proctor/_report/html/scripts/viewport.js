@@ -4,7 +4,7 @@ const AXIS_HEIGHT = 24;
 const LANE_GAP = 8;
 const ROW_HEIGHTS = { pressure: 32, steps: 20, bursts: 20, incidents: 20, tests: 24 };
 const MINOR_ROW_HEIGHT = 18;
-const SIGN_WIDTH = 14; // a notable bar is drawn at least as wide as its sign, unless its like crowd the row
+const SIGN_WIDTH = 14; // a notable bar is drawn at least as wide as its sign, unless the row is crowded with them
 const RIGHT_MARGIN = 12;
 const SHORTEST_VIEW = 0.001;
 
@@ -20,7 +20,7 @@ class Viewport {
   constructor(run) {
     this.total = Math.max(run.end, SHORTEST_VIEW);
     this.fit();
-    this.rows = run.pressure.length ? [{ lane: "", kind: "pressure", bars: [] }, ...run.rows] : run.rows;
+    this.rows = run.pressure.length ? [{ lane: "", machine: "", kind: "pressure", bars: [] }, ...run.rows] : run.rows;
 
     let top = AXIS_HEIGHT;
     this.rows.forEach((row, index) => {
