@@ -89,7 +89,8 @@ def test_what_is_too_large_is_refused_unread(history):
     (history.path / "bomb.zip").write_bytes(bomb)
     (history.path / "deep.zip").write_bytes(zipped({"a.zip": zipped({"b.zip": zipped({"c.zip": zipped({})})})}))
     output = history.add("huge.xml", "bomb.zip", "deep.zip", status=4)
-    assert output.count("limit of 1,000 MB") == 2 and "nested" in output
+    assert output.count("limit of 1,000 MB") == 2
+    assert "nested" in output
 
 
 @pytest.mark.parametrize("option", ["--label=os", "--label==x", "--attempt=0", "--label=a=1 --label=a=2"])

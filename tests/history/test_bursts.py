@@ -122,7 +122,8 @@ def test_bursts_in_imported_files(history, kind, gap, message, found):
     assert ("burst in results: 6 deaths by SIGABRT" in history.add("results")) == found
     if found:
         (burst,) = history.view("test_a")["bursts"]
-        assert "6 x subprocess.CalledProcessError" in burst["report"] and "spared: test_d" in burst["report"]
+        assert "6 x subprocess.CalledProcessError" in burst["report"]
+        assert "spared: test_d" in burst["report"]
         assert ("estimates" in burst["report"]) == (kind in ("dots", "durations"))
         assert history.view("test_d")["bursts"] == []
 
@@ -138,5 +139,6 @@ def test_a_live_burst_is_reported_once_and_joins_the_history(history):
     history.project.write({f"test_{name}.py": dying for name in "abc"})
     result = history.project.run("--tb=no").expect(1)
     (burst,) = result.incidents("burst")
-    assert "6 deaths by SIGABRT" in burst["detail"] and burst["report"].startswith("6 x ")
+    assert "6 deaths by SIGABRT" in burst["detail"]
+    assert burst["report"].startswith("6 x ")
     assert [each["detail"] for each in history.view()["bursts"]] == [burst["detail"]]

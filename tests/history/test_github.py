@@ -152,7 +152,8 @@ def test_every_attempt_is_read_once_and_the_token_stays_with_the_api(github, swe
     assert history.counts() == {"test_b": (5, 1, 0, True)}
     assert by(history, "job") == {"tests": (2, 0), "linux": (2, 1), "mac": (1, 0)}
     assert (by(history, "pull_request"), by(history, "event")["schedule"]) == ({"7": (3, 1)}, (2, 0))
-    assert github.download_headers and not re.search(f"{TOKEN}|secret", "".join(github.download_headers))
+    assert github.download_headers
+    assert not re.search(f"{TOKEN}|secret", "".join(github.download_headers))
 
     github.requests.clear()
     assert "5 already in the history" in sweep()
@@ -170,7 +171,9 @@ def test_artifacts_serve_where_they_hold_results_and_logs_elsewhere(github, swee
     github.artifact(run, "junit-3.13", {"j.xml": junit("<failure/>")}, expired=True)
     github.artifact(run, "image", {"j.xml": junit("<failure/>")}, size_in_bytes=10**9)
     output = sweep()
-    assert "2 artifacts and 3 job logs" in output and "1 expired artifact" in output and "1 large artifact" in output
+    assert "2 artifacts and 3 job logs" in output
+    assert "1 expired artifact" in output
+    assert "1 large artifact" in output
     marks = {(m["labels"]["job"][7:-1], m["attempt"]): m["outcome"] for m in history.tests()["test_b"]["strip"]}
     assert marks == {
         ("3.11", 1): "failed",
@@ -265,7 +268,8 @@ def test_a_stopped_sweep_resumes(github, sweep, history):
     assert "the same command goes on" in sweep(status=4)
     assert history.counts() == {"test_b": (3, 0, 0, False)}
     sweep()
-    assert history.counts() == {"test_b": (6, 0, 0, False)} and len(github.download_headers) == 6
+    assert history.counts() == {"test_b": (6, 0, 0, False)}
+    assert len(github.download_headers) == 6
 
 
 def test_pull_requests_that_a_run_does_not_list_are_looked_up(github, sweep, history):
@@ -289,7 +293,7 @@ def test_mistakes_are_named(github, sweep):
     assert "OWNER/REPO" in sweep(repository="octo/..", status=4)
     assert "404 Not Found; check the name" in sweep(repository="octo/other", status=4)
     assert "401 Bad credentials" in sweep(token="a-wrong-token", status=4)
-    assert "the nearest is 'Unit tests'" in sweep("--workflow=units", status=4)
+    assert "the nearest is Unit tests" in sweep("--workflow=units", status=4)
     github.interruptions["runs"] = [(200, b"<html>a proxy's page</html>", {})]
     assert "not an answer of GitHub's API" in sweep(status=4)
 
@@ -298,8 +302,7 @@ def test_mistakes_are_named(github, sweep):
 def client(github):
     """The client, and the waits that it asks for."""
     waits = []
-    with contextlib.closing(Api(f"{github.url}/repos/octo/shop/actions", TOKEN, print, waits.append)) as api:
-        yield api, waits
+    return Api(f"{github.url}/repos/octo/shop/actions", TOKEN, print, waits.append), waits
 
 
 SPENT = {"x-ratelimit-remaining": 0, "x-ratelimit-reset": 1_750_000_030, "Date": "Sun, 15 Jun 2025 15:06:40 GMT"}
@@ -317,19 +320,19 @@ SPENT = {"x-ratelimit-remaining": 0, "x-ratelimit-reset": 1_750_000_030, "Date":
 def test_limits_and_faults_are_waited_out(github, client, answers, expected):
     api, waits = client
     github.interruptions["runs"] = list(answers)
-    assert (next(api.pages("runs", dict))["total_count"], waits) == (0, expected)
+    assert (list(api.items("runs", "workflow_runs", dict)), waits) == ([], expected)
 
 
 @pytest.mark.parametrize("answer, tries", [((403, {"message": "no"}, {}), 1), ((429, {}, {}), 7), ((500, {}, {}), 4)])
 def test_waiting_has_an_end(github, client, answer, tries):
     github.interruptions["runs"] = [answer] * 20
     with pytest.raises(ApiError, match=str(answer[0])):
-        next(client[0].pages("runs", dict))
+        next(client[0].items("runs", "workflow_runs", dict))
     assert len(github.requests) == tries
 
 
 def test_a_next_page_on_another_host_gets_no_token(github, client):
-    github.blobs["more"] = b"{}"
-    github.interruptions["runs"] = [(200, {}, {"Link": f'<{github.downloads}/more>; rel="next"'})]
-    assert list(client[0].pages("runs", dict)) == [{}, {}]
+    github.blobs["more"] = b"[2]"
+    github.interruptions["runs"] = [(200, [1], {"Link": f'<{github.downloads}/more>; rel="next"'})]
+    assert list(client[0].items("runs", None, int)) == [1, 2]
     assert TOKEN not in github.download_headers[0]

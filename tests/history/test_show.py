@@ -17,7 +17,8 @@ def remarks(history):
 
 
 def test_an_empty_history_is_shown_and_not_created(history):
-    assert history.view()["tests"] == [] and "empty" in history.shown()
+    assert history.view()["tests"] == []
+    assert "empty" in history.shown()
     assert not (history.path / ".proctor").exists()
 
 
@@ -48,7 +49,9 @@ def test_one_test_in_full(history):
     groups = [(group["signature"], group["count"], group["example"]) for group in test["failure_groups"]]
     assert groups == [("assert N == N", 3, "assert 7 == 9"), ("OSError: gone", 1, "OSError: gone")]
     shown = history.shown("test_b")
-    assert "  ..FRsFF\n" in shown and show_interval(interval(2, 4)) in shown and "3 x assert 7 == 9" in shown
+    assert "  ..FRsFF\n" in shown
+    assert show_interval(interval(2, 4)) in shown
+    assert "3 x assert 7 == 9" in shown
 
 
 def test_flaky_tests_come_first_by_the_rate_that_the_evidence_supports(history):
@@ -58,7 +61,8 @@ def test_flaky_tests_come_first_by_the_rate_that_the_evidence_supports(history):
     history.add(*files, history.junit(once="retry"))
     assert list(history.tests()) == ["often", "once", "broken", "idle", "good"]
     shown = history.shown()
-    assert shown.index("::often") < shown.index("::broken") < shown.index("Only ever skipped") and "::good" not in shown
+    assert shown.index("::often") < shown.index("::broken") < shown.index("Only ever skipped")
+    assert "::good" not in shown
 
 
 def test_failures_confined_to_a_branch(history):
@@ -83,7 +87,8 @@ def test_nothing_is_confined_where_nothing_ran_elsewhere(history):
 def test_runs_that_are_too_few_to_show_the_flake(history):
     add_runs(history, "R...", "--label=event=push")
     add_runs(history, "..", "--label=event=schedule")
-    assert "2 runs with event=schedule are too few" in remarks(history) and "it takes 11 " in remarks(history)
+    assert "2 runs with event=schedule are too few" in remarks(history)
+    assert "it takes 11 " in remarks(history)
     add_runs(history, "." * 9, "--label=event=schedule")
     assert "too few" not in remarks(history)
 
@@ -96,14 +101,17 @@ def test_runs_that_never_met_the_condition(history):
     for event in ("push", "nightly"):
         history.add(event, f"--label=event={event}")
     (said,) = [line for line in remarks(history).splitlines() if "runs with event=nightly" in line]
-    assert "never run with mode=parallel" in said and "too few" not in said
+    assert "never run with mode=parallel" in said
+    assert "too few" not in said
 
 
 def test_a_test_that_was_only_ever_skipped(history):
     add_runs(history, "ss", "--label=job=cpu")
-    assert "only ever been skipped" in remarks(history) and "needs a GPU" in remarks(history)
+    assert "only ever been skipped" in remarks(history)
+    assert "needs a GPU" in remarks(history)
     add_runs(history, ".", "--label=job=gpu")
-    assert "only ever" not in remarks(history) and "always skipped with job=cpu" in remarks(history)
+    assert "only ever" not in remarks(history)
+    assert "always skipped with job=cpu" in remarks(history)
 
 
 def test_text_is_searched_as_it_is(history):
@@ -119,7 +127,8 @@ def test_text_is_searched_as_it_is(history):
 def test_names_cannot_steer_the_terminal(history):
     history.add(history.junit(**{"[bold]x&#10;::error::y&#x9b;": "fail"}), "--label=k=\x1b]0;title\x07")
     shown = history.shown("x")
-    assert "[bold]x\\n::error::y\\x9b" in shown and "\x1b" not in shown
+    assert "[bold]x\\n::error::y\\x9b" in shown
+    assert "\x1b" not in shown
 
 
 def test_the_latest_failure_of_a_test(history):

@@ -1,6 +1,5 @@
 """`proctor history`: collect past results, and show which tests are flaky."""
 
-import contextlib
 import os
 import re
 import sqlite3
@@ -83,7 +82,8 @@ def _github(parser: Parser, args: list[str]) -> int:
         raise UsageError(f"{one_line(options.repository)}: name the repository as OWNER/REPO")
     url = options.api_url or os.environ.get("GITHUB_API_URL") or "https://api.github.com"
     token = (os.environ.get("GH_TOKEN") or os.environ.get("GITHUB_TOKEN") or "").strip()
-    with contextlib.closing(Api(url, token, _terminal(sys.stderr).print)) as api, database.opened() as db:
+    api = Api(url, token, _terminal(sys.stderr).print)
+    with database.opened() as db:
         store_queued(db)
         sweep = Sweep(db, api, repository[1])
         result = sweep.result

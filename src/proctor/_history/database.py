@@ -117,9 +117,7 @@ def _is_empty(db: sqlite3.Connection, path: Path) -> bool:
     if (application, version) == (_APPLICATION, VERSION):
         return False
     if version > VERSION:
-        raise UsageError(
-            f"{path}: a newer release wrote it (version {version}, and this one reads {VERSION}); upgrade proctor"
-        )
+        raise UsageError(f"{path}: it has version {version}, and this release reads {VERSION}; upgrade proctor")
     if db.execute("SELECT 1 FROM sqlite_master").fetchone():
         raise UsageError(f"{path}: not a proctor history; move it away to start a new one")
     return True

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from proctor._history.counts import TestCounts
-from proctor._history.results import FAILED, PASSED, RETRIED, is_flaky
+from proctor._history.results import FAILED, MAYBE_XPASSED, PASSED, XFAILED, XPASSED
 from proctor._model.statistics import ALPHA, interval, show_rate
 from proctor._model.text import plural
 
@@ -42,17 +42,14 @@ def runs_to_be_sure(rate: float) -> int:
 def _why_flaky(test: TestCounts) -> Iterator[str]:
     if test.all.retried:
         yield f"It passed on a retry in {plural(test.all.retried, 'run')}."
-    within = [
-        flags & FAILED for _, flags in test.outcomes() if is_flaky(flags) and (flags & FAILED or ~flags & RETRIED)
-    ]
-    for both, runs, codes in (
-        ("passed and failed", len(within) - within.count(0), test.passed_and_failed),
-        ("xfailed and xpassed", within.count(0), test.xfailed_and_xpassed),
+    for outcomes, one, other, codes in (
+        ("passed and failed", PASSED, FAILED, test.passed_and_failed),
+        ("xfailed and xpassed", XFAILED, XPASSED | MAYBE_XPASSED, test.xfailed_and_xpassed),
     ):
-        if runs:
-            yield f"It both {both} within {plural(runs, 'run')}."
+        if runs := sum(bool(flags & other) for _, flags in test.outcomes(one)):
+            yield f"It both {outcomes} within {plural(runs, 'run')}."
         if named := list(dict.fromkeys(map(_describe_code, sorted(codes)))):
-            yield f"It both {both} on {', '.join(named[:3])}{f' and {len(named) - 3:,} more' if named[3:] else ''}."
+            yield f"It both {outcomes} on {', '.join(named[:3])}{f' and {len(named) - 3:,} more' if named[3:] else ''}."
 
 
 def _describe_code(code: str) -> str:

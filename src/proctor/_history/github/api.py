@@ -6,7 +6,7 @@ import re
 import time
 import urllib.request
 from collections.abc import Callable, Iterator
-from typing import IO, TYPE_CHECKING, TypeVar
+from typing import IO, TypeVar
 from urllib.parse import unquote, urljoin
 
 import msgspec
@@ -18,9 +18,6 @@ from proctor._history.readers.files import copy_within_limit
 from proctor._model.errors import UsageError
 from proctor._model.text import show_duration
 
-if TYPE_CHECKING:
-    from urllib3 import BaseHTTPResponse
-
 T = TypeVar("T")
 
 _MOST_REDIRECTS = 5
@@ -28,10 +25,9 @@ _MOST_WAITS = 6  # for rate limits, in one request
 _LONGEST_WAIT = 3700.0  # a limit lasts an hour at most
 _FIRST_WAIT = 60.0  # GitHub asks for this where it gives no time
 _PAUSES_AFTER_A_FAULT = (0.5, 1.0, 2.0)
-_TIMEOUT = urllib3.Timeout(connect=15.0, read=60.0)
 # No X-GitHub-Api-Version: a request that names a retired version fails, and one that names none gets a supported one.
 _HEADERS = {"Accept": "application/vnd.github+json", "Accept-Encoding": "gzip", "User-Agent": f"proctor/{__version__}"}
-_STREAM = {"preload_content": False, "enforce_content_length": True}
+_REQUEST = {"retries": False, "timeout": 60.0, "preload_content": False, "enforce_content_length": True}
 _NEXT_PAGE = re.compile(r'<([^>]*)>\s*;\s*rel="?next\b')
 _HINTS = {
     401: "check the token in GH_TOKEN or GITHUB_TOKEN",
@@ -61,19 +57,16 @@ class Api:
         self._sleep = sleep
         self._pools = {"": urllib3.PoolManager()}  # by proxy
 
-    def close(self) -> None:
-        for pool in self._pools.values():
-            pool.clear()
-
-    def pages(self, path: str, page_type: type[T]) -> Iterator[T]:
-        """Each page is asked for only when it is needed."""
+    def items(self, path: str, key: str | None, item_type: type[T]) -> Iterator[T]:
+        """The list that each page holds under `key`, or is. A page is asked for only when it is needed."""
         url, seen = f"{self._url}{path}{'&' if '?' in path else '?'}per_page=100", set()
         while url not in seen:
             seen.add(url)
             response = self._fetch(url, body := io.BytesIO())
             try:
-                yield msgspec.json.decode(body.getvalue(), type=page_type)
-            except (msgspec.DecodeError, UnicodeError) as error:
+                page = msgspec.json.decode(body.getvalue())
+                yield from [msgspec.convert(item, item_type) for item in (page[key] if key else page)]
+            except (msgspec.MsgspecError, UnicodeError, LookupError, TypeError) as error:
                 raise ApiError(url, f"not an answer of GitHub's API ({error})", response.status) from None
             if following := _NEXT_PAGE.search(response.headers.get("link", "")):
                 url = urljoin(url, following[1])
@@ -81,7 +74,7 @@ class Api:
     def download(self, path: str, file: IO[bytes]) -> None:
         self._fetch(self._url + path, file)
 
-    def _fetch(self, url: str, file: IO[bytes]) -> "BaseHTTPResponse":
+    def _fetch(self, url: str, file: IO[bytes]) -> "urllib3.BaseHTTPResponse":
         """Each try begins at the API, since the address of a download is good for only a minute."""
         pauses, waits = list(_PAUSES_AFTER_A_FAULT), 0
         while True:
@@ -107,16 +100,14 @@ class Api:
                 text = f"{status} {self._masked(message)[:200]}" + (f"; {hint}" if hint else "")
                 raise ApiError(last_url, text, status, at_api)
 
-    def _follow_redirects(self, url: str, file: IO[bytes]) -> tuple["BaseHTTPResponse", str, bool]:
+    def _follow_redirects(self, url: str, file: IO[bytes]) -> tuple["urllib3.BaseHTTPResponse", str, bool]:
         """Writes the body to `file`. Once a request has left the API's scheme, host and port, none has the token."""
         at_api = True
         for _ in range(_MOST_REDIRECTS):
             try:
                 at_api = at_api and parse_url(url)[:4] == parse_url(self._url)[:4]
                 headers = _HEADERS | ({"Authorization": f"Bearer {self._token}"} if at_api and self._token else {})
-                response = self._pool(url).urlopen(
-                    "GET", url, False, headers=headers, retries=False, timeout=_TIMEOUT, **_STREAM
-                )
+                response = self._pool(url).urlopen("GET", url, redirect=False, headers=headers, **_REQUEST)
                 with response:
                     file.truncate(file.seek(0))
                     copy_within_limit(response.stream(), file)
@@ -151,7 +142,7 @@ def _message(body: bytes) -> str:
         return ""
 
 
-def _wait_for_limit(response: "BaseHTTPResponse", message: str, waits: int) -> float | None:
+def _wait_for_limit(response: "urllib3.BaseHTTPResponse", message: str, waits: int) -> float | None:
     """Seconds to wait, as GitHub's guide to rate limits has it; None if this is no rate limit."""
     headers = response.headers
     if response.status not in (403, 429):

@@ -68,22 +68,6 @@ class Workflow(Struct):
     path: str = ""
 
 
-class RunsPage(Struct):
-    workflow_runs: list[WorkflowRun]
-
-
-class JobsPage(Struct):
-    jobs: list[Job]
-
-
-class ArtifactsPage(Struct):
-    artifacts: list[Artifact]
-
-
-class WorkflowsPage(Struct):
-    workflows: list[Workflow]
-
-
 def jobs_that_ran(jobs: Sequence[Job]) -> list[Job]:
     """A rerun of the failed jobs lists the others again, with new ids and their old times."""
     first: dict[tuple[object, ...], int] = {}

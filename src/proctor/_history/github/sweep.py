@@ -1,21 +1,22 @@
 """Takes every attempt of a repository's recent runs: the results in its artifacts, and the rest from its job logs."""
 
-import itertools
+import contextlib
 import re
 import sqlite3
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
+from pathlib import PurePosixPath
 from urllib.parse import quote, urlencode
 
 from msgspec.structs import replace
 
 from proctor._history.github import responses
-from proctor._history.github.api import Api, ApiError
-from proctor._history.github.responses import Artifact, Job, PullRequest, WorkflowRun
+from proctor._history.github.api import Api, ApiError, T
+from proctor._history.github.responses import Artifact, Job, PullRequest, Workflow, WorkflowRun
 from proctor._history.github.store import Download, Store, SweepResult
 from proctor._history.results import Refused
 from proctor._history.runs import Context
-from proctor._model.errors import UsageError, nearest
+from proctor._model.errors import UsageError, hint
 
 _LARGE_ARTIFACT = 50_000_000  # bytes; a larger one is likely a build, unless its name suggests results
 _SUGGESTS_RESULTS = re.compile(r"test|junit|result|report|log|proctor|summary", re.IGNORECASE)
@@ -33,70 +34,62 @@ class Sweep:
         self._faults_in_a_row = 0
 
     def take_recent(self, workflow: str | None, count: int, progress: Callable[[int, int], None]) -> None:
-        runs = list(itertools.islice(self._recent_runs(workflow), count))
-        for run in runs:
+        # A filter would end the list at 1,000. If a run starts meanwhile, the next page repeats one.
+        path = f"workflows/{self._workflow_id(workflow)}/runs" if workflow else "runs"
+        runs = {}
+        for run in self._list(path, "workflow_runs", WorkflowRun):
+            runs[run.id] = run
+            if len(runs) == count:
+                break
+        for run in runs.values():
             self.result.runs += 1
             progress(self.result.runs, len(runs))
-            finished = run.status in ("completed", None)
-            self.result.unfinished += not finished
-            # An attempt is never read twice: a rerun deletes its artifacts, and its logs would then count again.
-            attempts = [
-                attempt
-                for attempt in range(1, run.run_attempt + finished)
-                if not self._store.has(_attempt_path(run, attempt))
-            ]
-            self.result.known += finished and not attempts
             try:
-                if attempts:
-                    self._take_run(run, attempts)
+                self._take_run(run)
             except ApiError as error:
                 if error.is_gone:  # the run was deleted since it was listed
                     self.result.expired_logs += 1
                 else:
                     self._try_next_time(error)
 
-    def _recent_runs(self, workflow: str | None) -> Iterator[WorkflowRun]:
-        # A filter would end the list at 1,000. If a run starts meanwhile, the next page repeats one.
-        path = f"workflows/{self._workflow_id(workflow)}/runs" if workflow else "runs"
-        seen = set()
-        for page in self._api.pages(self._path(path), responses.RunsPage):
-            for run in page.workflow_runs:
-                if run.id not in seen:
-                    seen.add(run.id)
-                    yield run
-
     def _workflow_id(self, workflow: str) -> str:
         """The API takes an id or a file's name; people also know a workflow by its own name."""
         if workflow.isdecimal() or workflow.endswith((".yml", ".yaml")):
             return quote(workflow.rpartition("/")[2], safe="")
-        pages = self._api.pages(self._path("workflows"), responses.WorkflowsPage)
-        known = [each for page in pages for each in page.workflows]
-        files = {each.path.rpartition("/")[2].rpartition(".")[0]: each.id for each in known}
-        ids = {name.lower(): number for name, number in (files | {each.name: each.id for each in known}).items()}
+        known = list(self._list("workflows", "workflows", Workflow))
+        ids = {PurePosixPath(w.path).stem.lower(): w.id for w in known} | {w.name.lower(): w.id for w in known}
         if workflow.lower() not in ids:
-            hint = "".join(f"; the nearest is {name!r}" for name in nearest(workflow, [each.name for each in known]))
-            raise UsageError(f"--workflow: there is none named {workflow!r}{hint}")
+            raise UsageError(f"--workflow: there is none named {workflow!r}{hint(workflow, [w.name for w in known])}")
         return str(ids[workflow.lower()])
 
-    def _take_run(self, run: WorkflowRun, attempts: Sequence[int]) -> None:
-        jobs = responses.jobs_that_ran(list(self._jobs(run)))
+    def _take_run(self, run: WorkflowRun) -> None:
+        finished = run.status in ("completed", None)
+        paths = {attempt: f"runs/{run.id}/attempts/{attempt}" for attempt in range(1, run.run_attempt + 1)}
+        # An attempt is never read twice: a rerun deletes its artifacts, and its logs would then count again.
+        unread = [n for n, path in paths.items() if (finished or n < run.run_attempt) and not self._store.has(path)]
+        self.result.unfinished += not finished
+        self.result.known += finished and not unread
+        if not unread:
+            return
+        jobs = responses.jobs_that_ran(
+            [
+                replace(job, run_attempt=n)
+                for n, path in paths.items()
+                for job in self._list(f"{path}/jobs", "jobs", Job)
+            ]
+        )
         try:
-            pages = list(self._api.pages(self._path(f"runs/{run.id}/artifacts"), responses.ArtifactsPage))
+            artifacts = list(self._list(f"runs/{run.id}/artifacts", "artifacts", Artifact))
         except ApiError as error:
             if not error.is_gone:
                 raise
-            pages = []
-        for attempt in attempts:
+            artifacts = []
+        for attempt in unread:
             postponed = self._postponed
-            artifacts = [a for page in pages for a in page.artifacts if responses.attempt_of(a, jobs) == attempt]
-            self._take_attempt(run, attempt, artifacts, [job for job in jobs if job.run_attempt == attempt])
+            uploaded = [artifact for artifact in artifacts if responses.attempt_of(artifact, jobs) == attempt]
+            self._take_attempt(run, attempt, uploaded, [job for job in jobs if job.run_attempt == attempt])
             if postponed == self._postponed:
-                self._store.mark(_attempt_path(run, attempt))
-
-    def _jobs(self, run: WorkflowRun) -> Iterator[Job]:
-        for attempt in range(1, run.run_attempt + 1):
-            for page in self._api.pages(self._path(f"{_attempt_path(run, attempt)}/jobs"), responses.JobsPage):
-                yield from (replace(job, run_attempt=attempt) for job in page.jobs)
+                self._store.mark(paths[attempt])
 
     def _take_attempt(self, run: WorkflowRun, attempt: int, artifacts: list[Artifact], jobs: list[Job]) -> None:
         """The artifacts, and then each job's log for whatever they do not hold."""
@@ -138,7 +131,7 @@ class Sweep:
         """Whether it gave results; None if it has expired."""
         with tempfile.TemporaryFile() as file:
             try:
-                self._api.download(self._path(download.path), file)
+                self._api.download(f"repos/{self._repository}/actions/{download.path}", file)
             except Refused as error:
                 self.result.problems.append(f"{download.source}: {error}")
                 self._store.mark(download.path)
@@ -163,7 +156,7 @@ class Sweep:
         labels = {
             "event": run.event,
             "branch": run.head_branch,
-            "pull_request": self._pull_request(run),
+            "pull_request": self._pull_request(run) if run.event.startswith("pull_request") else None,
             "job": job,
             "workflow": run.path.partition("@")[0].rpartition("/")[2],
         }
@@ -171,8 +164,6 @@ class Sweep:
 
     def _pull_request(self, run: WorkflowRun) -> str | None:
         """A run lists no pull request that came from a fork or has been closed, so those are looked up."""
-        if not run.event.startswith("pull_request"):
-            return None
         if listed := [pull.number for pull in run.pull_requests or [] if pull]:
             return str(listed[0])
         if not run.head_branch:
@@ -180,21 +171,13 @@ class Sweep:
         owner = (run.head_repository and run.head_repository.full_name) or self._repository
         head = f"{owner.partition('/')[0]}:{run.head_branch}"
         if head not in self._pull_requests:
-            query = urlencode({"head": head, "state": "all"})
-            try:
-                pages = self._api.pages(f"repos/{self._repository}/pulls?{query}", list[PullRequest])
-                self._pull_requests[head] = next(pages)
-            except ApiError:
-                self._pull_requests[head] = []  # the token may be good for actions alone
+            path = f"repos/{self._repository}/pulls?{urlencode({'head': head, 'state': 'all'})}"
+            self._pull_requests[head] = []
+            with contextlib.suppress(ApiError):  # the token may be good for actions alone
+                self._pull_requests[head] += self._api.items(path, None, PullRequest)
         # A branch may serve one pull request after another. They come newest first.
-        opened = (
-            pull.number for pull in self._pull_requests[head] if (pull.created_at or "") <= (run.created_at or "~")
-        )
-        return str(next(opened, head))
+        opened = (pull for pull in self._pull_requests[head] if (pull.created_at or "") <= (run.created_at or "~"))
+        return next((str(pull.number) for pull in opened), head)
 
-    def _path(self, path: str) -> str:
-        return f"repos/{self._repository}/actions/{path}"
-
-
-def _attempt_path(run: WorkflowRun, attempt: int) -> str:
-    return f"runs/{run.id}/attempts/{attempt}"
+    def _list(self, path: str, key: str, item_type: type[T]) -> Iterator[T]:
+        return self._api.items(f"repos/{self._repository}/actions/{path}", key, item_type)

@@ -3,6 +3,7 @@
 import re
 from datetime import datetime
 
+from proctor._history.results import FAILED, RETRIED, SKIPPED
 from proctor._model.bursts import WINDOW, Death, Stretch, clusters, describe
 from proctor._model.summary import Incident
 from proctor._model.text import signal_name
@@ -72,8 +73,12 @@ class Timeline:
         else:
             alike.append(stretch)
 
-    def died(self, death: Death) -> None:
-        self._deaths.append(death)
+    def add_test(self, start: float, end: float, module: str, test: str, outcome: int, message: str) -> None:
+        bad = bool(outcome & (FAILED | RETRIED))
+        if outcome != SKIPPED:
+            self.ran(Stretch(start, end, module, bad))
+        if bad and (signal := signal_in(message)):
+            self._deaths.append(Death(end, module, test, signal, message[:_LONGEST]))
 
     def bursts(self) -> list[tuple[Incident, list[Death]]]:
         stretches = [stretch for each in self._stretches.values() for stretch in each]

@@ -22,7 +22,8 @@ DEEPEST_ARCHIVE = 3
 
 UNREADABLE = (Refused, OSError, EOFError, zipfile.BadZipFile, zlib.error, NotImplementedError, UnicodeDecodeError)
 
-_OTHER_ARCHIVES = (".whl", ".jar", ".egg", ".docx", ".xlsx", ".npz", ".pt")  # zip archives, but of no results
+_ZIP_MARKS = (b"PK\x03\x04", b"PK\x05\x06")
+_OTHER_ARCHIVES = (".whl", ".jar", ".egg", ".docx", ".xlsx", ".npz", ".pt")  # zip archives that hold no results
 _IGNORED_FOLDERS = ("__MACOSX", "__pycache__", "node_modules")
 
 
@@ -93,7 +94,7 @@ def _in_file(path: str, named: bool) -> Iterator[Document]:
             file: IO[bytes] = stack.enter_context(open(0 if path == "-" else path, "rb", closefd=path != "-"))
             status = os.fstat(file.fileno())
             if stat.S_ISCHR(status.st_mode) or stat.S_ISBLK(status.st_mode):
-                raise Refused("a device, and no file")
+                raise Refused("a device, not a file")
             _check_size(status.st_size)
             if not stat.S_ISREG(status.st_mode):
                 file = stack.enter_context(_copied_to_disk(file))
@@ -122,9 +123,7 @@ class _Archives:
         with contextlib.ExitStack() as stack:
             try:
                 with document.open() as file:
-                    zipped = file.read(4) in (b"PK\x03\x04", b"PK\x05\x06") and not document.name.endswith(
-                        _OTHER_ARCHIVES
-                    )
+                    zipped = file.read(4) in _ZIP_MARKS and not document.name.endswith(_OTHER_ARCHIVES)
                 archive = self._open(document, depth, stack) if zipped else None
             except UNREADABLE as error:
                 yield _unreadable(document.name, error)

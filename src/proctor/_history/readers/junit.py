@@ -10,7 +10,7 @@ from proctor._history import results
 from proctor._history.ids import module_of_classname, without_group
 from proctor._history.readers.bursts import Timeline, parse_time, signal_in
 from proctor._history.results import FAILED, MAYBE_XPASSED, PASSED, RETRIED, SKIPPED, XFAILED, NoResults, Refused
-from proctor._model.bursts import FEWEST_DEATHS, Death, Stretch
+from proctor._model.bursts import FEWEST_DEATHS
 
 _CHUNK = 1 << 18
 _BATCH, _BATCH_BYTES = 30_000, 8 << 20
@@ -28,7 +28,7 @@ _OUTCOME_OF_TAG = {
 _NOT_RUN, _TODO = 0x100, 0x200  # never stored
 _OUTCOME_OF_TYPE = {
     **dict.fromkeys(("pytest.xfail", "XFAIL"), XFAILED),
-    **dict.fromkeys(("proctor.flaky", "flaky failure"), PASSED | RETRIED),  # by --fail-flaky, and nextest's like it
+    **dict.fromkeys(("proctor.flaky", "flaky failure"), PASSED | RETRIED),  # written as failures by proctor and nextest
     "proctor.quarantined": FAILED,
     "proctor.not_run": _NOT_RUN,
     "todo": _TODO,  # node:test's; it may fail without failing the run
@@ -38,7 +38,7 @@ _OUTCOME_OF_STATUS = {  # CTest's and GoogleTest's, for a case without a child
     **dict.fromkeys(("fail", "failed"), FAILED),
 }
 _IN_A_FIXTURE = re.compile(r'failed on \w+ with "(.*)"$', re.DOTALL)
-_SUBTEST = re.compile(r"(\w+) (?:\[.*\]|\(.*\)|\[.*\))", re.DOTALL)  # test_a [message] (size=1)
+_SUBTEST = re.compile(r"(\w+) [\[(].*[\])]", re.DOTALL)  # test_a [message] (size=1)
 _DECLARED_ENCODING = re.compile(rb"""\s*<\?xml[^>]*encoding=["'](?!utf)([\w.-]+)""", re.IGNORECASE)
 # XML forbids these, yet many tools copy a test's coloured output into it as it is.
 _CONTROLS = bytes(set(range(1, 32)) - set(b"\t\n\r"))
@@ -164,7 +164,7 @@ class _Reader:
         if key and outcome != _NOT_RUN:
             self._results.append((key, outcome, message, self._part))
         if self._timeline:
-            self._add_to_timeline(self._timeline, key, outcome, message[:_ENOUGH_TEXT])
+            self._add_to_timeline(self._timeline, key, outcome, message)
 
     def _key(self, case: dict[str, str], outcome: int) -> str:
         """Empty for proctor's gates and incidents, and for the bare element that an interrupted pytest leaves."""
@@ -195,11 +195,9 @@ class _Reader:
             return
         timeline.estimated |= "timestamp" not in case
         self._clock = end = start + (duration or 0.0)
-        if key and outcome not in (SKIPPED, _NOT_RUN):
+        if key and outcome != _NOT_RUN:
             module = case.get("file") or module_of_classname(key.rpartition(f"::{case.get('name')}")[0] or key)
-            timeline.ran(Stretch(start, end, module, bool(outcome & (FAILED | RETRIED))))
-            if signal := signal_in(message):
-                timeline.died(Death(end, module, key, signal, message))
+            timeline.add_test(start, end, module, key, outcome, message)
 
 
 def _outcome(flags: int) -> int:
@@ -207,8 +205,8 @@ def _outcome(flags: int) -> int:
     if flags & _TODO:
         return SKIPPED
     if flags & PASSED or flags == RETRIED:
-        return PASSED | flags & (FAILED | RETRIED)
-    return FAILED if flags & (FAILED | RETRIED) else _NOT_RUN if flags & _NOT_RUN else flags
+        return PASSED | (flags & (FAILED | RETRIED))
+    return FAILED if flags & (FAILED | RETRIED) else flags
 
 
 def _seconds(text: str) -> float | None:

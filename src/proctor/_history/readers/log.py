@@ -6,10 +6,9 @@ from typing import IO
 from proctor._history import results
 from proctor._history.ids import key_of, plain_id
 from proctor._history.readers import log_lines
-from proctor._history.readers.bursts import Timeline, parse_time, signal_in
+from proctor._history.readers.bursts import Timeline, parse_time
 from proctor._history.readers.log_session import START, Session
-from proctor._history.results import FAILED, RETRIED, SKIPPED, NoResults, RunInfo
-from proctor._model.bursts import Death, Stretch
+from proctor._history.results import NoResults, RunInfo
 
 INCOMPLETE = "it does not name every result, so it gives no rates; run pytest with -v or -rA"
 _CUT_SHORT = "a session in it has no end; the verdicts before that count"
@@ -42,11 +41,9 @@ def read_log(file: IO[str], sink: results.Sink) -> RunInfo:
         for stretch in session.stretches:
             timeline.ran(stretch)
         for name, test in tests.items():
-            if test.end is not None and test.outcome != SKIPPED:
-                module, bad = name.partition("::")[0], bool(test.outcome & (FAILED | RETRIED))
-                timeline.ran(Stretch(test.start or test.end, test.end, module, bad))
-                if bad and (signal := signal_in(test.message)):
-                    timeline.died(Death(test.end, module, name, signal, test.message))
+            if test.end is not None:
+                module = name.partition("::")[0]
+                timeline.add_test(test.start or test.end, test.end, module, name, test.outcome, test.message)
     if not conditions:
         raise NoResults("not a proctor summary, a JUnit file or a pytest log")
     info.conditions, info.bursts = results.common_conditions(conditions), timeline.bursts()

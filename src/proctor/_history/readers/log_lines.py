@@ -153,7 +153,7 @@ def listed_verdict(text: str, known: Container[str] = ()) -> Verdict | None:
         return None
     outcome = _OUTCOMES[found["word"]]
     test, rest = _split_id(found["rest"], known)
-    if found["word"] in ("PASSED", "RERUN", "RETRY") and not rest.startswith(" - "):
+    if found["word"] in ("PASSED", "RERUN") and not rest.startswith(" - "):
         test = _whole_id(found["rest"]) or test
     if not test and found["word"] == "ERROR" and (module := _MODULE.match(found["rest"])):
         test, rest = module[0], found["rest"][module.end() :]

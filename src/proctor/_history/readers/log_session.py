@@ -12,11 +12,11 @@ from proctor._model.bursts import Stretch
 
 START = "test session starts"
 
-_LIST, _RERUNS = "short test summary info", "rerun test summary info"
+_SUMMARY, _RERUNS = "short test summary info", "rerun test summary info"
 _FAILURE_SECTIONS = ("FAILURES", "ERRORS", "RERUNS", _RERUNS)
 _RETRY_REPORTS = ("the following tests were retried", "===Flaky Test Report===")  # of pytest-retry, and of flaky
 _RETRIED = re.compile(r"(.+) failed (?:on attempt \d+! Retrying!|\(\d+ runs remaining out of \d+\)\.)")
-_RERUN_SESSION = re.compile(r"run-last-failure: rerun previous|stepcurrent: skipping")  # --lf, and PyTorch's like it
+_RERUN_SESSION = re.compile(r"run-last-failure: rerun previous|stepcurrent: skipping")  # --lf, and PyTorch's retries
 _OTHER_SECTIONS = ("PASSES", "XFAILURES", "XPASSES", "warnings summary")
 _PYTHON = re.compile(r"platform \S+ -- Python (\d+\.\d+)")
 _WORKERS = re.compile(r"created: \d+/(\d+) worker|(\d+) workers? \[|gw[1-9]\d* [I\[]|\[gw[1-9]")
@@ -68,7 +68,7 @@ class _Tracebacks:
         self._in_error = text == "E" or text.startswith("E ")
 
     def error_of(self, test: str, beginning: str) -> str:
-        """Namesakes share a headline, so the beginning that the short summary gives picks among them."""
+        """Tests of one name share a headline. The start of the message, from the short summary, tells them apart."""
         errors = self._errors.get(log_lines.headline_of(test), deque())
         for lines in errors:
             if lines and beginning in (error := "\n".join(lines)[:_ENOUGH_TEXT]):
@@ -82,7 +82,7 @@ class Session:
         self.has_header = has_header  # -q prints none
         self.tests: dict[str, LoggedTest] = defaultdict(LoggedTest)
         self.conditions = {"mode": "serial"} if has_header else {}
-        self.is_rerun = False  # of the last failures
+        self.is_rerun = False  # it retries the failures of the session before it
         self.stretches: list[Stretch] = []  # from lines of dots
         self.has_dots = False
         self.incomplete = False  # known once it is closed
@@ -90,10 +90,10 @@ class Session:
         self._retried_names: set[str] = set()  # from a plugin's report, which gives no path and no class
         self._section = ""
         self._nested = 0  # sessions within captured output, as pytester's are
-        self._running = ""
+        self._running = ""  # the test whose id was printed, and whose verdict is still to come
         self._last_verdict: tuple[Verdict, float | None] | None = None  # in the running test's output
         self._module = ""
-        self._previous: float | None = None
+        self._previous: float | None = None  # the time of the line before
         self._failure_times: list[float | None] = []  # when each F among the dots was printed
         self._failed: list[Verdict] = []  # the short summary's FAILED lines
         self._listed: list[Verdict] = []  # its other lines
@@ -102,7 +102,7 @@ class Session:
 
     @property
     def in_output(self) -> bool:
-        return self._section not in ("", _LIST)
+        return self._section not in ("", _SUMMARY)
 
     def take(self, text: str, title: str | None, time: float | None) -> bool:
         """Returns whether the line ends the session. `title` is set where the line is a banner."""
@@ -113,11 +113,11 @@ class Session:
             return self._nested < 0
         elif self._nested:
             pass
-        elif (title or text) in _RETRY_REPORTS or title in (_LIST, *_FAILURE_SECTIONS, *_OTHER_SECTIONS):
+        elif (title or text) in _RETRY_REPORTS or title in (_SUMMARY, *_FAILURE_SECTIONS, *_OTHER_SECTIONS):
             self._section = title or text
-            if title == _LIST:
+            if title == _SUMMARY:
                 self._failed, self._listed = [], []  # an earlier list was some test's output
-        elif self._section == _LIST or (self._section == _RERUNS and text.startswith("RERUN ")):
+        elif self._section == _SUMMARY or (self._section == _RERUNS and text.startswith("RERUN ")):
             self._take_listed(text)
         elif self._section in _FAILURE_SECTIONS:
             self._tracebacks.take(text)
@@ -185,9 +185,8 @@ class Session:
         if time is None or start is None:
             self._failure_times += [None] * marks.count("F")
             return
-        self._failure_times += (
-            start + (time - start) * n / len(marks) for n, mark in enumerate(marks, 1) if mark == "F"
-        )
+        step = (time - start) / len(marks)
+        self._failure_times += (start + step * n for n, mark in enumerate(marks, 1) if mark == "F")
         if self._module and marks.strip("s"):
             self.stretches.append(Stretch(start, time, self._module, "F" in marks or "E" in marks))
 
