@@ -167,9 +167,10 @@ def test_a_link_to_a_test_far_down_the_list_shows_its_row(tab, page):
     name = "test_d.py::test_quick[190]"
     tab.open(page, f"#test={name}").details(name)
     assert tab.texts("#tests [aria-current] code") == [name]
+    tab.settle()
     row, frame = (tab.run(BOX, selector) for selector in ("#tests [aria-current]", "#tests"))
-    assert frame["top"] < row["top"] < row["bottom"] <= frame["bottom"]
-    for _ in range(2):
+    assert frame["top"] < row["top"] < row["bottom"] <= min(frame["bottom"], tab.run("return innerHeight") + 1)
+    for _ in range(3):
         tab.run("document.querySelector('#earlier button').click()")
     assert listed(tab)[0] == "test_e0.py::test_killed"
     assert not tab.find("#earlier").is_displayed()

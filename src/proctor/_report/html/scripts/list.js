@@ -1,6 +1,7 @@
 // The table of tests. It makes rows only as the reader scrolls to them.
 
 const ROWS_AT_A_TIME = 100;
+const ROWS_OF_CONTEXT = 2; // above a test that the list jumps to
 
 // For each column: what it sorts by, and in which direction at first.
 const COLUMNS = {
@@ -48,22 +49,26 @@ class TestList {
     this.#startAt(0);
   }
 
+  /** Returns the test's row if the list had to jump to it. */
   highlight(test) {
     this.#rows.get(this.#current)?.removeAttribute("aria-current");
     this.#current = test;
     const position = this.tests.indexOf(test);
-    if (position < 0) return;
-    if (!this.#rows.has(test)) this.#startAt(Math.max(position - ROWS_AT_A_TIME / 2, 0));
+    if (position < 0) return null;
+    const jumps = !this.#rows.has(test);
+    if (jumps) this.#startAt(Math.max(position - ROWS_OF_CONTEXT, 0));
     const row = this.#rows.get(test);
     row.ariaCurrent = "true";
     this.#scrollTo(row);
+    return jumps ? row : null;
   }
 
+  /** Scrolls the list's own frame, and not the page. */
   #scrollTo(row) {
-    const top = row.offsetTop + row.offsetParent.offsetTop;
-    const heading = this.#frame.querySelector("thead").offsetHeight;
-    const lowest = top + row.offsetHeight - this.#frame.clientHeight;
-    this.#frame.scrollTop = clamp(this.#frame.scrollTop, lowest, top - heading);
+    const frame = this.#frame;
+    const top = row.getBoundingClientRect().top - frame.getBoundingClientRect().top + frame.scrollTop;
+    const heading = frame.querySelector("thead").offsetHeight;
+    frame.scrollTop = clamp(frame.scrollTop, top + row.offsetHeight - frame.clientHeight, top - heading);
   }
 
   #sortBy(column) {

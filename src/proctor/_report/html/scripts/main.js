@@ -19,11 +19,16 @@ class Page {
 
     byId("search").addEventListener("input", ({ target }) => this.#search(target.value));
     for (const filter of byId("filters").children) filter.onclick = () => this.#toggle(filter.value);
-    addEventListener("hashchange", () => this.#show(parseAddress(location.hash)));
+    addEventListener("hashchange", () => this.#follow());
     addEventListener("click", (event) => this.#onClick(event));
     addEventListener("keydown", (event) => this.#onKey(event));
-    this.#show(parseAddress(location.hash));
+    this.#follow();
     this.timeline.draw();
+  }
+
+  /** Shows what the address names. A test far down the list is scrolled to, once the pane has taken its room. */
+  async #follow() {
+    (await this.#show(parseAddress(location.hash)))?.scrollIntoView({ block: "nearest" });
   }
 
   get #shown() {
@@ -65,7 +70,7 @@ class Page {
     this.#address = address;
     this.#typing = false;
     if (changed("q", "show")) this.#showFilter();
-    if (changed(...SELECTION_KEYS)) this.#showSelection();
+    return changed(...SELECTION_KEYS) ? this.#showSelection() : null;
   }
 
   #showFilter() {
@@ -76,24 +81,28 @@ class Page {
     this.timeline.redraw();
   }
 
-  #showSelection() {
+  /** Resolves to the row that the list jumped to, if any. */
+  async #showSelection() {
     const { run } = this;
     const address = this.#address;
     const test = testAt(run, address);
     const incident = test ? null : run.incidents[address.incident - 1];
     this.#test = test ?? run.tests[incident?.test];
 
-    if (test) this.details.showTest(test);
-    else if (incident) this.details.showIncident(incident);
+    let opening;
+    if (test) opening = this.details.showTest(test);
+    else if (incident) opening = this.details.showIncident(incident);
     else if (address.test || address.incident) this.details.showMissing(address.test ?? `Incident ${address.incident}`);
     else this.details.close();
 
     const incidents = incident ? [incident] : (test?.incidents ?? []);
     this.timeline.outline([...(test?.bars ?? []), ...incidents.map((each) => each.bar).filter(Boolean)]);
-    this.list.highlight(this.#test);
+    const jumpedTo = this.list.highlight(this.#test);
     for (const row of document.querySelectorAll("a.incident")) {
       row.ariaCurrent = incidents.some((each) => row.hash === formatAddress(addressOfIncident(each))) ? "true" : null;
     }
+    await opening;
+    return jumpedTo;
   }
 
   /** A link changes the part of the address that it names, so that opening a test keeps the search. */
