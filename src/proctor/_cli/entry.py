@@ -5,19 +5,20 @@ import os
 import sys
 
 
-def main() -> int:
+def main(argv: list[str] | None = None, **job_fields: object) -> int:
+    argv = sys.argv[1:] if argv is None else argv
     if sys.platform != "linux":
         print("proctor: error: proctor needs Linux", file=sys.stderr)
         return 4
     from proctor._process import early
 
     _open_standard_streams()
-    if sys.argv[1:2] == ["run"]:
+    if argv[:1] == ["run"]:
         early.start()
     try:
         from proctor._cli.main import dispatch
 
-        return dispatch(sys.argv[1:])
+        return dispatch(argv, **job_fields)
     except KeyboardInterrupt:
         return 2
     finally:

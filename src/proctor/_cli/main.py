@@ -12,6 +12,7 @@ from proctor._model.verdicts import INTERNAL_ERROR, INTERRUPTED, USAGE_ERROR
 
 COMMANDS = {
     "run": "Supervise pytest.",
+    "watch": "Run pytest, and run again what each save affects.",
     "unittest": "Supervise the standard library's runner.",
     "exec": "Supervise any command, as one test.",
     "plan": "Run a plan's steps as one run.",
@@ -25,10 +26,10 @@ COMMANDS = {
 }
 
 
-def dispatch(argv: list[str]) -> int:
-    """Run the command; `argv` is without the program's name."""
+def dispatch(argv: list[str], **job_fields: object) -> int:
+    """Run the command; `argv` is without the program's name. Only `run` takes `job_fields`."""
     try:
-        status = _run_command(argv)
+        status = _run_command(argv, job_fields)
     except UsageError as error:
         status = _refuse(str(error))
     except SystemExit:  # argparse has printed the help
@@ -52,7 +53,7 @@ def dispatch(argv: list[str]) -> int:
     return status
 
 
-def _run_command(argv: list[str]) -> int:
+def _run_command(argv: list[str], job_fields: dict[str, object]) -> int:
     if not argv:
         raise UsageError(f"name a command: {', '.join(COMMANDS)}; `proctor --help` describes them")
     name, *args = argv
@@ -72,7 +73,7 @@ def _run_command(argv: list[str]) -> int:
         os.getcwd()
     except OSError:
         raise UsageError("the working directory no longer exists") from None
-    status: int = importlib.import_module(f"proctor._cli.{name}").main(args)
+    status: int = importlib.import_module(f"proctor._cli.{name}").main(args, **job_fields)
     return status
 
 

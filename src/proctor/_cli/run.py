@@ -1,12 +1,14 @@
 """`proctor run`."""
 
 import dataclasses
+from typing import Any
 
+from proctor._caller.coverage import measuring
 from proctor._cli.running import reports_even_on_error, single_request
-from proctor._config.command_line import HELP, ambiguity, pytest_words, short_options, split_options
-from proctor._config.conftests import ambiguous_options
+from proctor._config.addopts import prefixed_addopts
+from proctor._config.command_line import HELP, pytest_words, short_options, split_options
+from proctor._config.conftests import ambiguous_options, refuse_ambiguous
 from proctor._config.options import RESET, Layer
-from proctor._model.errors import UsageError
 from proctor._plan.supervise import supervise
 
 _QUESTIONS = {"--version", "-V", "-VV", *HELP}
@@ -16,21 +18,23 @@ _LISTINGS |= {"--fixtures", "--funcargs", "--fixtures-per-test"}
 _JUST_ONCE: Layer = {"require": (RESET,), "wipe": (RESET,), "repeat": None, "until_fail": False}
 
 
-def main(args: list[str]) -> int:
+def main(args: list[str], **job_fields: Any) -> int:
+    """`job_fields` come from `pytest --proctor`."""
     short = short_options(args)
     ambiguous = ambiguous_options(short, pytest_words(args))
     # A conftest's own --json may name an input, which a report must not replace.
-    with reports_even_on_error("run", [] if "--json" in ambiguous else args, "pytest"):
-        for option, conftest in ambiguous.items():
-            raise UsageError(f"{option} is an option of proctor and of {conftest}: {ambiguity(option)}")
-        given, rest = split_options(args)
+    with reports_even_on_error("run", [] if "--json" in ambiguous else args, "pytest"), measuring() as coverage:
+        refuse_ambiguous(ambiguous)
+        given, rest = split_options([*prefixed_addopts(), *args])
         if any(word in HELP for word in rest):
             _print_help()
-        if _QUESTIONS.isdisjoint(rest):
-            given |= {} if _LISTINGS.isdisjoint(rest) else _JUST_ONCE
-            return supervise(single_request("run", "pytest", given, rest, short))
-        given = {"json": None, "junitxml": None} | given | _JUST_ONCE  # the last real run's reports stay
-        return supervise(dataclasses.replace(single_request("run", "pytest", given, rest), keep=False))
+        keep = _QUESTIONS.isdisjoint(rest)
+        if not keep:
+            given = {"json": None, "junitxml": None} | given  # the last real run's reports stay
+        if not keep or not _LISTINGS.isdisjoint(rest):
+            given |= _JUST_ONCE
+        job_fields = {"short_options": short, "coverage": coverage} | job_fields
+        return supervise(dataclasses.replace(single_request("run", "pytest", given, rest, **job_fields), keep=keep))
 
 
 def _print_help() -> None:

@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -18,9 +19,7 @@ from proctor._plan.reports import ReportFile, report_files, unwritten_junit, wri
 from proctor._plan.request import RunRequest, Task
 
 
-def single_request(
-    command: str, runner: Runner, given: Layer, args: list[str], short: tuple[str, ...] = ()
-) -> RunRequest:
+def single_request(command: str, runner: Runner, given: Layer, args: list[str], **job_fields: Any) -> RunRequest:
     file = load_settings_file()
     job, preamble = Job(runner, args, resolve(given, file=file)), []
     if job.settings.like:
@@ -31,7 +30,9 @@ def single_request(
         job = Job(runner, like.args, settings, hash_seed=like.hash_seed, random_seed=like.random_seed, order=like.order)
     if runner == "exec":
         job = replace(job, settings=for_a_command(job.settings, given))
-    return RunRequest(command, job.settings, [Task(replace(job, short_options=short))], preamble=preamble)
+    if job.settings.python:
+        job_fields.pop("sys_path", None)  # it is that of another interpreter
+    return RunRequest(command, job.settings, [Task(replace(job, **job_fields))], preamble=preamble)
 
 
 @contextlib.contextmanager

@@ -1,16 +1,16 @@
-"""Where pytest's own configuration sends its JUnit file, for a run in which pytest never starts."""
+"""What proctor needs of pytest's `addopts` before pytest has started, or when it never does."""
 
-import configparser
 import contextlib
 import os
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from proctor._config.command_line import valid_options
-from proctor._config.file import read_toml
+from proctor._config.command_line import PREFIX, take_prefixed, valid_options
+from proctor._config.file import LARGEST_FILE, read_toml
 from proctor._model.errors import UsageError
+from proctor._store.files import read_limited
 
 # pytest's configuration files in its order of preference, each with the sections that make it one.
 _SECTIONS = {
@@ -28,26 +28,48 @@ def pytests_junit_path(args: Sequence[str], env: Mapping[str, str]) -> str | Non
     """From the nearest configuration above the working directory, then PYTEST_ADDOPTS, then the arguments."""
     found = None
     for source in (_configured(), env.get("PYTEST_ADDOPTS", ""), args):
-        with contextlib.suppress(ValueError):  # unbalanced quotes
-            words = shlex.split(source) if isinstance(source, str) else list(map(str, source))
-            found = valid_options(words, "pytest").get("junitxml", found)
+        found = valid_options(_words(source), "pytest").get("junitxml", found)
     return found
 
 
-def _configured() -> str | list[Any]:
+def prefixed_addopts() -> list[str]:
+    """Each `--proctor-NAME` with its value. `proctor run` obeys them just as `pytest --proctor` does."""
+    found = []
+    sources: list[str | list[Any]] = [os.environ.get("PYTEST_ADDOPTS", "")]
+    if any(PREFIX.encode() in read_limited(path, LARGEST_FILE) for path in _configuration_files()):  # parsing is slow
+        sources.insert(0, _configured())
+    for source in sources:
+        found += take_prefixed(_words(source))[0]
+    return found
+
+
+def _words(source: str | Sequence[Any]) -> list[str]:
+    try:
+        return shlex.split(source) if isinstance(source, str) else list(map(str, source))
+    except ValueError:  # unbalanced quotes, which pytest will report
+        return []
+
+
+def _configuration_files() -> Iterator[Path]:
     here = Path.cwd()
     for folder in (here, *here.parents):
-        for name, sections in _SECTIONS.items():
-            if os.path.isfile(folder / name):
-                for section in sections:
-                    if (table := _section(folder / name, section)) is not None:
-                        return addopts if isinstance(addopts := table.get("addopts"), str | list) else ""
-                if name.lstrip(".").startswith("pytest."):  # these count even when empty
-                    return ""
+        paths = (folder / name for name in _SECTIONS)
+        yield from (path for path in paths if os.path.isfile(path) and os.access(path, os.R_OK))
+
+
+def _configured() -> str | list[Any]:
+    for path in _configuration_files():
+        for section in _SECTIONS[path.name]:
+            if (table := _section(path, section)) is not None:
+                return addopts if isinstance(addopts := table.get("addopts"), str | list) else ""
+        if path.name.lstrip(".").startswith("pytest."):  # these count even when empty
+            return ""
     return ""
 
 
 def _section(path: Path, name: str) -> Mapping[str, Any] | None:
+    import configparser
+
     with contextlib.suppress(UsageError, configparser.Error, UnicodeError, LookupError, TypeError):
         if path.suffix != ".toml":
             parser = configparser.ConfigParser(interpolation=None, strict=False)

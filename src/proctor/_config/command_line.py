@@ -28,6 +28,7 @@ _TAKES_VALUE = {
     ),
     "unittest": re.compile(r"-[vqfcb]*[kspt]|--(start-directory|pattern|top-level-directory)"),
 }
+_SHARED = ("-n", "--numprocesses", "--dist", "--junitxml", "--junit-xml")
 _FLAGS_THEN_WORKERS = re.compile(r"(-[vqxsl]+)(n.*)")  # -xn2
 _NOT_OFFERED = {
     "--tx": "--tx: proctor's workers all run on this machine; use -n, or --shard for several machines",
@@ -73,6 +74,28 @@ def short_options(args: Sequence[str]) -> tuple[str, ...]:
 def pytest_words(args: Sequence[str]) -> list[str]:
     """The arguments that go to pytest, even where proctor's own have a mistake."""
     return [token for token in _tokens(args, "pytest") if isinstance(token, str)]
+
+
+def take_prefixed(args: Sequence[str], shared: bool = False) -> tuple[list[str], list[str]]:
+    """Split pytest's own command line into each `--proctor-NAME` with its value, and the rest.
+
+    With `shared`, pytest's options that mean the same to proctor, such as `-n`, count as proctor's too.
+    """
+    own: list[str] = []
+    rest: list[str] = []
+    left = deque(args)
+    while left and left[0] != "--":
+        name, value = _name_and_value(word := left.popleft())
+        if name.startswith(PREFIX) or (shared and name in _SHARED):
+            option = _SPELLINGS.get(_SHORT_SPELLINGS.get(name, name))
+            own.append(word)
+            if value is None and option and option.metavar and left and not _is_option(left[0]):
+                own.append(left.popleft())
+        else:
+            rest.append(word)
+            if left and _TAKES_VALUE["pytest"].fullmatch(word):
+                rest.append(left.popleft())
+    return own, [*rest, *left]
 
 
 def ambiguity(option: str) -> str:

@@ -9,6 +9,8 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from proctor._config.command_line import ambiguity
+from proctor._model.errors import UsageError
 from proctor._store.runs import project_root
 
 
@@ -24,6 +26,11 @@ def ambiguous_options(options: Sequence[str], pytest_args: Sequence[str]) -> dic
             defined = re.findall(r"""(?m)^[^#\n]*\.addoption\(\s*(?:["']-\w["'],\s*)?["'](--[\w-]+)["']""", source)
             found |= {option: path for option in options if option in defined}
     return found
+
+
+def refuse_ambiguous(found: dict[str, Path]) -> None:
+    for option, conftest in found.items():
+        raise UsageError(f"{option} is an option of proctor and of {conftest}: {ambiguity(option)}")
 
 
 def _initial_conftests(args: Sequence[str]) -> Iterator[Path]:

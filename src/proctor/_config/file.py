@@ -18,7 +18,7 @@ from proctor._store.runs import project_root
 
 FORMAT_VERSION = 1
 
-_LARGEST_FILE = 4 * 2**20
+LARGEST_FILE = 4 * 2**20
 _MOST_KEY_PARTS = 100  # tomllib's time and memory grow with the square of this
 _DEEP_KEY = rf"""(?:\.[ \t]*(?:[\w-]+|"[^"\n]*"|'[^'\n]*')[ \t]*){{{_MOST_KEY_PARTS}}}"""
 
@@ -95,7 +95,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def _read_text(path: Path) -> str:
-    return decode(read_limited(path, _LARGEST_FILE), str(path))
+    return decode(read_limited(path, LARGEST_FILE), str(path))
 
 
 def _parse(path: Path, text: str) -> dict[str, Any]:

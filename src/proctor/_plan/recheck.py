@@ -54,6 +54,7 @@ def _alone(job: Job, step: Step, test: TestResult, real_id: str) -> Job:
     settings = replace(settings, leaks="report", min_ran=0, min_ran_per_module=0, max_skipped=None, forbid_skip=())
     # An override's retries would hide how the test does on its first try.
     settings = replace(settings, overrides=tuple(replace(each, retries=None) for each in settings.overrides))
+    settings = replace(settings, env=settings.env | {"PROCTOR_REPORTS": ""})  # an IDE must not take it for a result
     job = replace(job, settings=settings, output="log", hash_seed=step.hash_seed or None, random_seed=step.random_seed)
     if job.runner == "exec":
         return job
