@@ -42,6 +42,7 @@ def test_gpus_are_counted_and_listed_by_index_and_name(project):
     result = project.run(*require("gpus>=2"), "true", command="exec", env=env).expect(0)
     assert "0: Model A, 1: Model B" in result.output
     assert result.summary["machine"]["gpus"] == ["0: Model A", "1: Model B"]
+    assert project.proctor("exec", *require("gpus>=2"), "--gpus", "2,3", "true", env=env).status in (4, 10)
     env["CUDA_VISIBLE_DEVICES"] = "1"
     result = project.run(*require("gpus>=2"), "true", command="exec", env=env).expect(10)
     assert "GPUs: 1: Model B" in result.output and "found 1 GPU" in result.output

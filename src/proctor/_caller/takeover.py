@@ -100,7 +100,8 @@ def _supervise(config: pytest.Config, own: list[str], environment: dict[str, str
     # The supervised pytest reads addopts itself, so it gets only the arguments of the call.
     typed, args = take_prefixed(list(map(str, config.invocation_params.args)), shared=True)
     named = [f"-p{plugin}" for plugin in given if isinstance(plugin, str)]
-    args = [*own, *typed, "--", *named, *replay.without_their_options(args)]
+    args = [word for word in replay.without_their_options(args) if word != "--proctor"]
+    args = [*own, *typed, "--", "--no-proctor", *named, *args]
 
     with tempfile.TemporaryDirectory(prefix="proctor-") as name, measuring() as coverage, _editors_pipe_held_open():
         request, reports, output = (Path(name, each) for each in ("request.json", "reports.jsonl", "output"))
@@ -117,10 +118,10 @@ def _supervise(config: pytest.Config, own: list[str], environment: dict[str, str
             output.open(encoding="utf-8", errors="replace") as printed,
             delegate(argv, environment, sink.fileno() if redirected else None) as wait,
         ):
-            status = None if objects or redirected else wait(block=True)
+            status = None if objects or redirected else wait(True)
             while status is None:
                 time.sleep(_POLL)
-                status = wait(block=False)
+                status = wait(False)
                 sys.stdout.write(printed.read())
                 replay.catch_up()
             replay.status = status

@@ -25,6 +25,16 @@ def short_temp_directory() -> str:
     return base if usable else tempfile.gettempdir()
 
 
+def account_home() -> str | None:
+    """The home directory that the system has on record for this user, whatever HOME says."""
+    try:
+        import pwd
+
+        return pwd.getpwuid(os.getuid()).pw_dir
+    except (ImportError, KeyError):  # a container's user may have no entry
+        return None
+
+
 def remove_tree(path: str) -> None:
     """Remove what can be removed, also from caches such as Go's, which take away the right to write."""
     import contextlib

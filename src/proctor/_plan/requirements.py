@@ -10,8 +10,9 @@ from proctor._model.job import Job
 from proctor._model.settings import Settings
 from proctor._model.summary import Incident
 from proctor._model.text import clean, plural, shorten
+from proctor._os import gpus, machine
 from proctor._plan.imports import Imported
-from proctor._process import machine
+from proctor._process.machine import choose_cpus
 
 
 @dataclass(frozen=True)
@@ -42,27 +43,25 @@ def cache_key(condition: Condition, job: Job) -> object:
 
 def list_gpus(settings: Settings) -> list[str]:
     """The devices that the tests can see, each as "index: name"."""
-    from proctor._process.gpus import visible_gpus
-
-    return [f"{gpu.index}: {gpu.name}" for gpu in visible_gpus({**os.environ, **settings.env})]
+    return [f"{gpu.index}: {gpu.name}" for gpu in gpus.visible_gpus({**os.environ, **settings.env})]
 
 
 def _gpus(condition: Condition, settings: Settings) -> tuple[bool, str]:
-    gpus = list_gpus(settings)
-    count, found = len(gpus), f"found {plural(len(gpus), 'GPU')}"
-    visible = settings.env.get("CUDA_VISIBLE_DEVICES", os.environ.get("CUDA_VISIBLE_DEVICES"))
-    if visible is not None:
-        found += f" within CUDA_VISIBLE_DEVICES={visible!r}"
-    elif not gpus:
-        found += " (the NVIDIA driver is missing, or lists none)"
-    if isinstance(settings.gpus, tuple) and len(settings.gpus) < count:
-        count = len(settings.gpus)
-        found += f", of which --gpus hands out {count}"
+    env = {**os.environ, **settings.env}
+    count = len(gpus.visible_gpus(env))
+    found = f"found {plural(count, 'GPU')}"
+    if limits := [f"{name}={env[name]!r}" for name in ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES") if name in env]:
+        found += f" within {' and '.join(limits)}"
+    elif not count:
+        found += " (no driver is installed, or it lists none)"
+    if isinstance(settings.gpus, tuple) and (given := len(gpus.resolve(settings.gpus, env) or ())) < count:
+        count = given
+        found += f", of which --gpus {','.join(settings.gpus)} hands out {count}"
     return count >= condition.least, found
 
 
 def _cpus(condition: Condition, settings: Settings) -> tuple[bool, str]:
-    count, chosen = machine.usable_cpus(), machine.choose_cpus(settings.cpus)
+    count, chosen = machine.usable_cpus(), choose_cpus(settings.cpus)
     if chosen is not None and len(chosen) < count:
         return len(chosen) >= condition.least, f"--cpus leaves {plural(len(chosen), 'CPU')}"
     return count >= condition.least, f"found {plural(count, 'usable CPU')}"

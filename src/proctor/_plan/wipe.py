@@ -2,13 +2,14 @@
 
 import contextlib
 import os
-import pwd
 import shutil
 import stat
+import tempfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from proctor._model.errors import UsageError
+from proctor._os.files import account_home, remove_tree
 from proctor._store.runs import project_root
 
 
@@ -16,15 +17,14 @@ def protected_places() -> dict[Path, str]:
     """The places that must survive, as they are spelt and as they really are, each with its name."""
     project = project_root()
     named = [
-        (os.environ.get("HOME"), "the home directory"),
+        (os.path.expanduser("~"), "the home directory"),
+        (account_home(), "the home directory"),
         (project, "the project"),
         (Path.cwd(), "the working directory"),
         (project / ".git", "the project's repository"),
         (project / ".proctor" / "runs", "proctor's record of this run"),
-        (os.environ.get("TMPDIR") or "/tmp", "the directory for temporary files"),
+        (os.environ.get("TMPDIR") or tempfile.gettempdir(), "the directory for temporary files"),
     ]
-    with contextlib.suppress(KeyError):  # a container's user may have no entry
-        named.insert(1, (pwd.getpwuid(os.getuid()).pw_dir, "the home directory"))
     places: dict[Path, str] = {}
     for path, name in named:
         for spelling in (os.path.abspath(path), os.path.realpath(path)) if path else ():
@@ -82,23 +82,10 @@ def _remove(path: Path) -> None:
     if not is_folder:
         path.unlink(missing_ok=True)
         return
-    shutil.rmtree(path, ignore_errors=True)
-    if os.path.lexists(path):
-        _make_writable(path)  # some tools, such as Go and Bazel, keep their caches read-only
-        if os.path.ismount(path):  # a CI cache volume can be emptied, but not removed
-            for entry in path.iterdir():
-                _remove(entry)
-        else:
-            shutil.rmtree(path)
-
-
-def _make_writable(top: Path) -> None:
-    def allow(folder: str | Path) -> None:
-        with contextlib.suppress(OSError):
-            if stat.S_ISDIR(mode := os.lstat(folder).st_mode):
-                os.chmod(folder, mode | stat.S_IRWXU)
-
-    allow(top)
-    for folder, names, _ in os.walk(top):
-        for name in names:
-            allow(os.path.join(folder, name))
+    remove_tree(str(path))
+    if not os.path.ismount(path):  # a CI cache volume can be emptied, but not removed
+        with contextlib.suppress(FileNotFoundError):
+            shutil.rmtree(path)  # whatever is left raises the error that says why
+    else:
+        for entry in path.iterdir():
+            _remove(entry)

@@ -1,7 +1,6 @@
 """A run's directory, and the journal in it."""
 
 import contextlib
-import fcntl
 import os
 import shutil
 import tempfile
@@ -12,6 +11,7 @@ from pathlib import Path
 import msgspec
 
 from proctor._model import events
+from proctor._os import try_lock
 from proctor._store import runs as store
 from proctor._store.files import write_whole
 
@@ -110,14 +110,15 @@ class Journal:
 
 
 def _open_locked(path: Path) -> int:
-    file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-    with contextlib.suppress(OSError):
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)  # so that no other run prunes this one
+    file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0), 0o600)
+    with contextlib.suppress(OSError):  # not every file system has locks
+        try_lock(file, shared=False)  # so that no other run prunes this one
     return file
 
 
 def _prune(runs: list[Path]) -> None:
     for directory in runs[:-KEPT_RUNS]:
         with contextlib.suppress(OSError), (directory / store.JOURNAL_FILE).open("rb") as journal:
-            fcntl.flock(journal, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            shutil.rmtree(directory)
+            if try_lock(journal.fileno(), shared=True):
+                journal.close()  # Windows removes no open file
+                shutil.rmtree(directory)

@@ -1,0 +1,1 @@
+"""`proctor watch`: run the tests, and after each save run those that it affects."""
