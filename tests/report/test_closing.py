@@ -98,10 +98,10 @@ def test_many_tests_not_run_are_counted_by_module():
     assert words(closing(summary_of(tests, reported=True)))[1:3] == ["2,000 of a.py", "2,000 of b.py"]
 
 
-def test_rechecks_remarks_and_notes():
+def test_rechecks_history_and_notes():
     summary = summary_of({"a::1": "failed"}, reported=True)
     summary.tests[0].alone, summary.notes = "passed", ["coverage was lost"]
-    lines = words(closing(summary, remarks={"a::1": "known to be flaky"}))
+    lines = words(closing(summary, history={"a::1": "known to be flaky"}))
     assert {"failed passed a::1", "a::1: known to be flaky"} <= set(lines)
     assert lines[-2] == "proctor: note: coverage was lost"
 

@@ -141,3 +141,9 @@ def test_a_step_summary_that_cannot_be_written_is_only_a_note(github):
 def test_the_example_workflow_passes_actionlint():
     folder = REPOSITORY / "examples/github"
     subprocess.run(["actionlint", "-config-file", folder / "actionlint.yaml", folder / "gpu-runner.yml"], check=True)
+
+
+def test_an_error_message_that_quotes_a_name_starts_no_command(project):
+    output = project.proctor("report", FORGED, env={"GITHUB_ACTIONS": "true"}).expect(4).output
+    assert "forged" in output
+    assert obeyed(output) == []

@@ -1,6 +1,5 @@
 """Hands the command line to the command that it names, and turns mistakes into one line and status 4."""
 
-import contextlib
 import importlib
 import os
 import signal
@@ -93,11 +92,9 @@ def _overview() -> str:
 
 
 def _refuse(message: str, status: int = USAGE_ERROR) -> int:
-    from proctor._report.text import escape_controls  # it may quote a file from elsewhere
+    from proctor._report.terminal.console import Terminal  # the message may quote a file from elsewhere
 
-    if sys.stderr is not None:
-        with contextlib.suppress(OSError, ValueError):
-            print(f"proctor: error: {escape_controls(message)}", file=sys.stderr)
+    Terminal(sys.stderr).print(f"proctor: error: {message}")
     return status
 
 

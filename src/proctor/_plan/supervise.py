@@ -83,7 +83,7 @@ def _print_closing(summary: Summary, request: RunRequest, terminal: Terminal) ->
     if request.command == "run" and summary.steps and not any(step.gated for step in summary.steps):
         terminal = Terminal(sys.stderr)  # also where addopts or a conftest chose a mode that runs no test
     timings = any(task.job.settings.timings for task in request.tasks)
-    print_closing(summary, terminal, timings=timings, remarks=known_flaky(summary))
+    print_closing(summary, terminal, timings=timings, history=known_flaky(summary))
 
 
 class _Split(Silent):

@@ -30,8 +30,8 @@ def junit_xml(summary: Summary) -> Iterator[bytes]:
         if not any(suite.is_red() for suite in [*suites, of_the_run]):
             main.add_status(summary.exit_code, reason_of(summary))
     elif summary.exit_code:
-        main.remark = reason_of(summary)
-    if of_the_run.own_cases or of_the_run.remark or not suites:
+        main.system_err = reason_of(summary)
+    if of_the_run.own_cases or of_the_run.system_err or not suites:
         suites.append(of_the_run)
     yield b'<?xml version="1.0" encoding="utf-8"?>\n<testsuites name="pytest tests">\n'
     repeated = is_repeated(summary)
@@ -56,7 +56,7 @@ class _Suite:
         self.step, self._tests, incidents = part
         step = self.step
         self.own_cases: list[tuple[str, Outcome]] = []  # of the class "proctor", for what no test's case shows
-        self.remark = ""
+        self.system_err = ""
         self._outcomes = [cases.outcome_of_test(step, test) for test in self._tests]
         self._modules = [cases.outcome_of_module(step, module) for module in step.modules]
         self._incidents_of: dict[str | None, list[Incident]] = defaultdict(list)
@@ -113,6 +113,6 @@ class _Suite:
             yield cases.case_of_test(step, test, outcome, self._incidents_of.get(test.id, ()))
         for title, own in self.own_cases:
             yield cases.case_of_proctor(title, own)
-        if self.remark:
-            yield element("system-err", {}, escape(self.remark))
+        if self.system_err:
+            yield element("system-err", {}, escape(self.system_err))
         yield "</testsuite>"

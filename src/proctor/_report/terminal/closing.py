@@ -22,20 +22,20 @@ def print_closing(
     terminal: Terminal,
     *,
     timings: bool = False,
-    remarks: Mapping[str, str] | None = None,
+    history: Mapping[str, str] | None = None,
     full: bool = False,
 ) -> None:
     """`full` is for a reader who has not seen the runner's own output: every failure, and no list cut short.
 
-    `remarks` holds what the history knows of a test, by its id.
+    `history` holds what earlier runs say of a test, by its id.
     """
     ran_nothing_on_purpose = summary.plan is None and summary.steps and not any(step.gated for step in summary.steps)
     if ran_nothing_on_purpose and not (summary.exit_code or summary.incidents or full):
         return
     layout = Layout(full, is_repeated(summary))
     eventful = any(len(test.attempts) > 1 or test.quarantined for test in summary.tests)
-    if summary.exit_code or summary.incidents or eventful or remarks:
-        _show_tests_and_incidents(layout, summary, remarks or {})
+    if summary.exit_code or summary.incidents or eventful or history:
+        _show_tests_and_incidents(layout, summary, history or {})
     _show_tables(layout, summary, timings or any(step.settings.timings for step in summary.steps))
     layout.gap()
     if eventful:
@@ -55,7 +55,7 @@ def print_closing(
         Terminal(sys.stderr, patience=1).print(f"proctor: the report could not be printed: {trouble}\n{verdict}")
 
 
-def _show_tests_and_incidents(layout: Layout, summary: Summary, remarks: Mapping[str, str]) -> None:
+def _show_tests_and_incidents(layout: Layout, summary: Summary, history: Mapping[str, str]) -> None:
     from proctor._report.terminal import incidents, tests
 
     parts, _ = split(summary)
@@ -70,7 +70,7 @@ def _show_tests_and_incidents(layout: Layout, summary: Summary, remarks: Mapping
     if not layout.repeated and (layout.lines or len(parts) > 1 or not all(part.step.reported for part in parts)):
         tests.show_bad_tests(layout, summary)
     tests.show_rechecks(layout, summary)
-    tests.show_history(layout, remarks)
+    tests.show_history(layout, history)
 
 
 def _step_on_screen(layout: Layout, summary: Summary) -> Step | None:

@@ -109,10 +109,10 @@ def show_rechecks(layout: Layout, summary: Summary) -> None:
         layout.text("A test that passes alone is hurt by others, or fails at random: `proctor why TEST` tells which.")
 
 
-def show_history(layout: Layout, remarks: Mapping[str, str]) -> None:
-    if remarks:
+def show_history(layout: Layout, history: Mapping[str, str]) -> None:
+    if history:
         layout.heading("from earlier runs")
-        layout.listing([f"{one_line(name)}: {remark}" for name, remark in remarks.items()], _TESTS_SHOWN)
+        layout.listing([f"{one_line(name)}: {sentence}" for name, sentence in history.items()], _TESTS_SHOWN)
 
 
 def show_quarantine(layout: Layout, summary: Summary) -> None:
