@@ -214,7 +214,7 @@ def eventful_run():
             worker="gw0",
             at=7.5,
             processes=tree,
-            report="the whole story",
+            report="the whole report",
         ),
         Incident(
             kind="crash",

@@ -40,13 +40,13 @@ def test_report_shows_a_hang_a_crash_a_leak_and_a_retry(project, tab):
     assert sorted(tab.open(page).texts(".incident .badge")) == sorted(["◆crash", "◔timeout", "≈leak"])
     assert {"≈leak", "▸child process", "↻flaky"} < set(tab.texts(".legend .badge"))
 
-    def story(name):
+    def pane(name):
         return tab.open(page, f"#test=test_a.py::{name}").details(f"test_a.py::{name}")
 
-    assert "Attempt 2" in story("test_crash_once")
-    assert "<b>said this</b>" in story("test_child")
-    assert "sleep 100" in story("test_leak")
-    story("test_hang")
+    assert "Attempt 2" in pane("test_crash_once")
+    assert "<b>said this</b>" in pane("test_child")
+    assert "sleep 100" in pane("test_leak")
+    pane("test_hang")
     assert "sleep 99" in tab.texts(".tree ul code")
     assert "test_hang" in tab.text(".tree pre")
 

@@ -31,11 +31,14 @@ def test_past_the_budget_texts_are_cut_but_the_first_failures_keep_theirs(tab, m
     assert "most texts are cut to" in tab.text("#explorer")
     tab.open(page, "#test=t499").details("t499")
     [shown] = tab.texts("#details pre")
-    assert shown.startswith("first") and shown.endswith("last") and "characters left out" in shown
+    assert shown.startswith("first")
+    assert shown.endswith("last")
+    assert "characters left out" in shown
 
 
 def test_of_thousands_of_incidents_those_that_matter_are_listed(make):
     leaks = [Incident(kind="leak", phase="teardown", detail="left a process") for _ in range(5000)]
     page = run_page(make.summary([], [*leaks, Incident(kind="gate", phase="run", detail="too few ran")])).decode()
     assert page.count("left a process") == 99
-    assert "too few ran" in page and "4,901 more" in page
+    assert "too few ran" in page
+    assert "4,901 more" in page

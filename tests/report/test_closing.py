@@ -49,7 +49,7 @@ def test_the_verdict_says_why_a_run_of_passing_tests_is_red():
 
 
 @pytest.mark.parametrize(("reported", "full", "shown"), [(True, False, 0), (False, False, 1), (True, True, 1)])
-def test_a_failure_is_told_once_by_the_runner_or_by_proctor(reported, full, shown):
+def test_a_failure_is_printed_once_by_the_runner_or_by_proctor(reported, full, shown):
     broken = ModuleResult(id="b.py", verdict="failed", detail="ImportError: rig")
     error = Incident(kind="error", phase="collect", subject="b.py", report="ImportError: rig")
     tests = {"a::1": failure(output={"stdout": "marker 42\n"})}
@@ -57,16 +57,18 @@ def test_a_failure_is_told_once_by_the_runner_or_by_proctor(reported, full, show
     assert [text.count(each) for each in ("traceback of", "marker 42", "ImportError: rig")] == [shown] * 3
 
 
-def test_a_burst_comes_first_and_tells_one_story_for_each_signature():
+def test_a_burst_comes_first_and_has_one_report_for_each_signature():
     names = [f"m{n % 4}.py::t{n}" for n in range(200)]
     crashes = [crash(name, at=50 + n / 200) for n, name in enumerate(names)]
     crashes[7] = crash(names[7], at=50.1, signal="SIGBUS", detail="died of SIGBUS")
     summary = summary_of(dict.fromkeys([*names, "z.py::early"], "crashed"), incidents=[crash("z.py::early"), *crashes])
     summary.incidents += find_bursts(summary)
     text = closing(summary)
-    assert text.startswith("--- burst") and text.count("likely one cause") == 1
+    assert text.startswith("--- burst")
+    assert text.count("likely one cause") == 1
     assert re.findall("stack of (.*)", text) == [names[0], names[7], "z.py::early"]
-    assert "198 more with the same signature" in text and len(text.splitlines()) < 80
+    assert "198 more with the same signature" in text
+    assert len(text.splitlines()) < 80
     assert all(name in closing(summary, full=True) for name in names)
 
 
@@ -75,7 +77,8 @@ def test_many_leaks_stay_readable():
     summary = summary_of({"a::t": "passed"}, incidents=[*leaks, leak("rig", "sleep 100", at=1, until=13)])
     text = closing(summary)
     assert len(text.splitlines()) < 25
-    assert "telemetry --port 9000" in text and "left by a::t0 (pid 1)" in text
+    assert "telemetry --port 9000" in text
+    assert "left by a::t0 (pid 1)" in text
     assert "sleep 100\n  left by rig (pid 77, lived on for 12s)" in text
     assert text.endswith("proctor: green: 1 passed, 501 leaks in 2.5s\n")
     assert closing(summary, full=True).count("left by") == 501
@@ -114,7 +117,8 @@ def test_repeats_give_rates_with_intervals_and_logs():
     text = closing(run.summary())
     assert "2/10 20.0% 2.5% to 55.6% 3, 7 a::shaky" in words(text)
     assert "still possible" not in text
-    assert "a::steady" not in text and all(f"round-{round}.log" in text for round in range(1, 11))
+    assert "a::steady" not in text
+    assert all(f"round-{round}.log" in text for round in range(1, 11))
 
 
 @pytest.mark.parametrize(
@@ -143,7 +147,9 @@ def test_a_plan_ends_with_its_steps():
 
 def test_an_id_stays_on_its_line():
     text = closing(summary_of({"a::t[\nproctor: green\x1b[2K" + "x" * 200_000: "failed"}))
-    assert "\x1b" not in text and "\nproctor: green" not in text and len(text) < 2000
+    assert "\x1b" not in text
+    assert "\nproctor: green" not in text
+    assert len(text) < 2000
 
 
 def test_a_shard_says_which_gates_it_leaves_to_the_merge():

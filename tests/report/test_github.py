@@ -37,7 +37,8 @@ def test_a_real_run_folds_modules_and_points_at_the_failing_line(project):
     result = project.run("--isolate", "module", cwd=project.path / "sub", env=env).expect(1)
     commands = obeyed(result.output)
     assert [name for name, _, _ in commands] == ["group", "endgroup", "group", "endgroup", "error"]
-    assert "test_a.py" in commands[0][2] and "test_b.py" in commands[2][2]
+    assert "test_a.py" in commands[0][2]
+    assert "test_b.py" in commands[2][2]
     assert commands[-1][1] == {"file": "sub/test_b.py", "line": "3", "title": "failed%3A test_b.py%3A%3Atest_bad"}
     assert result.output.splitlines()[-1].startswith("proctor: red")
 
@@ -105,7 +106,8 @@ def test_annotations_keep_within_the_limits(github):
     tests = {f"a.py::t{n}": failure("x" * 10_000) for n in range(25)} | {"a.py::shaky": ["crashed", "passed"]}
     commands = obeyed(closing(summary_of(tests, incidents=[leak("a.py::t1", "sleep")])))
     assert [name for name, _, _ in commands] == ["error"] * 10 + ["warning"] * 2
-    assert "16 more" in commands[9][2] and max(len(message) for _, _, message in commands) < 4096
+    assert "16 more" in commands[9][2]
+    assert max(len(message) for _, _, message in commands) < 4096
 
 
 @pytest.mark.parametrize("fields", [{"runner_status": 3}, {"settings": {"min_ran": 2}}])
@@ -128,13 +130,15 @@ def test_the_step_summary_never_outgrows_its_limit(github):
     summary = summary_of({f"a.py::t{n}": failure("\U0001f600" * 20_000) for n in range(40)})
     for _ in range(25):
         closing(summary)
-    assert github.stat().st_size <= 1 << 20 and "The rest is left out" in github.read_text()
+    assert github.stat().st_size <= 1 << 20
+    assert "The rest is left out" in github.read_text()
 
 
 def test_a_step_summary_that_cannot_be_written_is_only_a_note(github):
     github.mkdir()
     note, verdict = closing(summary_of({"a::t": "passed"})).splitlines()
-    assert "cannot write the step summary" in note and verdict.startswith("proctor: green")
+    assert "cannot write the step summary" in note
+    assert verdict.startswith("proctor: green")
 
 
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint")

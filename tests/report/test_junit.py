@@ -122,7 +122,8 @@ def test_what_no_test_carries_has_a_case_of_its_own():
         ("proctor", "leak: a::ok", ["error"]),
         ("proctor", "leak: a::ok (2)", ["error"]),
     ]
-    assert "stuck in close()" in suite[1][0].text and suite[2][0].get("message").startswith("not run")
+    assert "stuck in close()" in suite[1][0].text
+    assert suite[2][0].get("message").startswith("not run")
     assert [suite.get(name) for name in ("tests", "failures", "errors", "skipped")] == ["5", "1", "2", "1"]
 
 
@@ -150,9 +151,9 @@ def test_any_text_leaves_the_file_valid():
     options = JUnitOptions(suite_name=text, prefix=text, family="xunit1", logging="all", properties=[(text, text)])
     [case] = xml_of(summary_of({f"{text}::{text}": [attempt, attempt]}, junit=options)).iter("testcase")
     message = case.find("failure").get("message")
-    assert (
-        message.startswith("#x00#x01") and "\t\n#x0B#x0C\r" in message and message.endswith("#xFFFF\U0010ffff]]>&amp;")
-    )
+    assert message.startswith("#x00#x01")
+    assert "\t\n#x0B#x0C\r" in message
+    assert message.endswith("#xFFFF\U0010ffff]]>&amp;")
 
 
 def test_a_command_that_exits_5_fails_with_its_last_output():

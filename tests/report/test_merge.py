@@ -61,12 +61,14 @@ def test_shards_in_any_order_make_one_run():
 )
 def test_what_is_not_proved_is_no_evidence(others, said):
     summary = merged(shard(1), *others)
-    assert summary.exit_code == 10 and said in faults(summary)
+    assert summary.exit_code == 10
+    assert said in faults(summary)
 
 
 def test_shards_that_only_listed_their_tests_are_no_evidence():
     summary = merged(*(Run().step(gated=False, settings={"shard": (k, 2)}) for k in (1, 2)))
-    assert summary.exit_code == 10 and "no shard ran any test" in faults(summary)
+    assert summary.exit_code == 10
+    assert "no shard ran any test" in faults(summary)
 
 
 def test_a_huge_count_names_only_the_first_missing_shards():
@@ -202,7 +204,8 @@ def test_files_that_cannot_be_read_are_all_named_and_the_reports_are_red(project
     project.write(bad | {"good.json": good})
     result = project.run("good.json", *bad, "absent.json", command="merge").expect(4)
     [line] = result.output.splitlines()
-    assert all(name in line for name in [*bad, "absent.json"]) and "good.json" not in line
+    assert all(name in line for name in [*bad, "absent.json"])
+    assert "good.json" not in line
 
 
 def test_the_result_never_replaces_a_shard(project):

@@ -14,7 +14,9 @@ def test_a_recorded_run_is_shown_in_full_and_written_again(project):
     project.write({"test_a.py": "def test_bad():\n    print('marker', 42)\n    assert 6 * 7 == 41\n"})
     first = project.run().expect(1)
     shown = project.proctor("report", "--json", "a.json", "--junitxml", "a.xml", "--html", "a.html").expect(0).output
-    assert "6 * 7" in shown and "marker 42" in shown and shown.splitlines()[-1] == first.output.splitlines()[-1]
+    assert "6 * 7" in shown
+    assert "marker 42" in shown
+    assert shown.splitlines()[-1] == first.output.splitlines()[-1]
     assert json.loads(project.read("a.json")) == first.summary
     assert ElementTree.canonicalize(project.read("a.xml")) == ElementTree.canonicalize(
         ElementTree.tostring(first.junit)
