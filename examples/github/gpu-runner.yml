@@ -37,6 +37,10 @@ jobs:
           "$RUNNER_TEMP/venv/bin/pip" install -r requirements-test.txt
           echo "$RUNNER_TEMP/venv/bin" >> "$GITHUB_PATH"
 
+      - name: Let proctor take the stacks of the tests' child processes
+        run: sudo -n sysctl kernel.yama.ptrace_scope=0
+        continue-on-error: true # without sudo, set it once on the runner, in /etc/sysctl.d/
+
       - name: Run the plan
         env:
           FULL: ${{ (github.event_name == 'schedule' || inputs.full) && 'yes' || '' }}
