@@ -108,6 +108,7 @@ def test_flaky_needs_the_same_leaks_env_and_python(history, runs, verdicts, sett
     for number, each in enumerate([steps] if runs == 1 else [steps[:1], steps[1:]]):
         local.record_run(summary_of(number, *each))
     assert history.counts() == {"test_b": (runs, int("failed" in verdicts), 0, flaky)}
+    assert ("but under another" in history.shown()) == (runs == 2 and "failed" in verdicts and not flaky)
 
 
 @pytest.mark.parametrize("earlier, needed", [("", 20), ("F.F", 20), ("." * 19 + "F", 59)])

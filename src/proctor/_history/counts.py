@@ -11,7 +11,7 @@ from proctor._history.database import BLOCK
 from proctor._history.results import FAILED, MAYBE_XPASSED, PASSED, RETRIED, SKIPPED, XFAILED, XPASSED, is_flaky
 from proctor._history.runs import Run, parse_labels
 
-Group = tuple[str, str, bool]  # runs that are counted together: their labels, their conditions, and `incomplete`
+Setup = tuple[str, str]  # a run's conditions and its labels, as JSON
 
 
 @dataclass
@@ -39,30 +39,57 @@ class Count:
             self.skips += times
 
 
+class _Runs:
+    """Runs in order of time, indexed once for all the tests that they hold."""
+
+    def __init__(self, runs: list[Run]) -> None:
+        self.runs = runs
+        self.codes = [run.code for run in runs]
+        self.by_code: dict[str | None, list[int]] = defaultdict(list)
+        for position, code in enumerate(self.codes):
+            self.by_code[code].append(position)
+        # Runs with the same labels and conditions are counted together, as a group.
+        numbers: dict[tuple[str, str, bool], int] = {}
+        self.group_of_run = [numbers.setdefault((r.labels, r.conditions, r.incomplete), len(numbers)) for r in runs]
+        self.groups = [
+            (parse_labels(labels), parse_labels(conditions) | parse_labels(labels), incomplete)
+            for labels, conditions, incomplete in numbers
+        ]
+
+
 class TestCounts:
     """One test's outcomes. Tests with the same outcomes in the same runs share one."""
 
-    def __init__(self, runs: list[Run], groups: list[Group], outcomes: bytes) -> None:
-        self._runs, self._outcomes = runs, outcomes
+    def __init__(self, index: _Runs, outcomes: bytes) -> None:
+        self._index, self._outcomes = index, outcomes
         self.all = Count()
         self.rated = Count()  # without the incomplete logs, which would give too high a rate
         self.by_label: dict[tuple[str, str], Count] = defaultdict(Count)  # of all runs
         self.by_trait: dict[tuple[str, str], Count] = defaultdict(Count)  # of the rated runs, by label or condition
         self.groups: list[dict[str, str]] = []  # the traits of each group of rated runs in which it was not skipped
-        for ((labels, conditions, incomplete), flags), times in Counter(zip(groups, outcomes, strict=True)).items():
+        for (group, flags), times in Counter(zip(index.group_of_run, outcomes, strict=True)).items():
             if not flags:
                 continue
-            counts = [self.all, *(self.by_label[label] for label in parse_labels(labels).items())]
+            labels, traits, incomplete = index.groups[group]
+            counts = [self.all, *map(self.by_label.__getitem__, labels.items())]
             if not incomplete:
-                traits = parse_labels(conditions) | parse_labels(labels)
-                counts += [self.rated, *(self.by_trait[trait] for trait in traits.items())]
-                self.groups += [traits] * (flags != SKIPPED)
+                counts += [self.rated, *map(self.by_trait.__getitem__, traits.items())]
+                self.groups += [traits] if flags != SKIPPED else []
             for count in counts:
                 count.add(flags, times)
 
     def outcomes(self, having: int = 0xFF) -> list[tuple[Run, int]]:
         """The runs in which the test had one of these flags, oldest first."""
-        return [(run, flags) for run, flags in zip(self._runs, self._outcomes, strict=True) if flags & having]
+        positions = itertools.compress(itertools.count(), self._outcomes.translate(_masked_by(having)))
+        return [(self._index.runs[at], self._outcomes[at]) for at in positions]
+
+    def pairs(self, one: int, other: int) -> Iterator[tuple[str, set[Setup], set[Setup]]]:
+        """Each tested code on which the test had both outcomes, with the setups that gave the one and the other."""
+        for code in set(itertools.compress(self._index.codes, self._outcomes.translate(_masked_by(one)))):
+            runs = [(self._index.runs[at], self._outcomes[at]) for at in self._index.by_code[code]] if code else []
+            ones, others = ({(r.conditions, r.labels) for r, flags in runs if flags & each} for each in (one, other))
+            if code and others:
+                yield code, ones, others
 
     @functools.cached_property
     def passed_and_failed(self) -> set[str]:
@@ -74,46 +101,47 @@ class TestCounts:
         return self._code_with_both(XFAILED, XPASSED) | self._code_with_both(XFAILED, MAYBE_XPASSED, same_labels=True)
 
     def _code_with_both(self, one: int, other: int, same_labels: bool = False) -> set[str]:
-        """The tested code on which it had both outcomes, under the same options and version of Python."""
-
-        def setups(flag: int) -> Iterator[tuple[tuple[str, str, str], str]]:
-            for run, _ in self.outcomes(flag):
-                if code := run.code:
-                    conditions = parse_labels(run.conditions)
-                    key = code, conditions.get("options", ""), run.labels if same_labels else ""
-                    yield key, conditions.get("python", "")
-
-        pythons = defaultdict(set)
-        for key, python in setups(one):
-            pythons[key].add(python)
-        others = setups(other) if pythons else ()
-        # A JUnit file does not tell the version, and matches any.
-        return {key[0] for key, python in others if key in pythons and (not python or pythons[key] & {python, ""})}
+        return {
+            code
+            for code, ones, others in self.pairs(one, other)
+            if any(_are_comparable(a, b, same_labels) for a, b in itertools.product(ones, others))
+        }
 
     @functools.cached_property
     def flaky(self) -> bool:
         return bool(any(map(is_flaky, set(self._outcomes))) or self.passed_and_failed or self.xfailed_and_xpassed)
 
 
+def _are_comparable(one: Setup, other: Setup, same_labels: bool) -> bool:
+    """The options must be equal, and so must the version of Python where both runs tell it."""
+    a, b = parse_labels(one[0]), parse_labels(other[0])
+    same_python = a.get("python") == b.get("python") or "python" not in a or "python" not in b
+    return same_python and a.get("options") == b.get("options") and (one[1] == other[1] or not same_labels)
+
+
+@functools.cache
+def _masked_by(mask: int) -> bytes:
+    """A table for `bytes.translate`, which is much quicker than a loop over thousands of runs."""
+    return bytes(flags & mask for flags in range(256))
+
+
 def count_tests(db: sqlite3.Connection, runs: dict[int, Run], tests: Iterable[int]) -> dict[int, TestCounts]:
     """By test number. Call it in the transaction that read `runs`."""
     found: dict[int, TestCounts] = {}
-    in_order: list[Run] = []
-    groups: list[Group] = []
+    index = _Runs([])
     shared: dict[bytes, TestCounts] = {}
     for block, numbers in itertools.groupby(sorted(tests), key=lambda number: number // BLOCK):
         offsets = [number % BLOCK for number in numbers]
         first, width = offsets[0], offsets[-1] - offsets[0] + 1
         select = "SELECT run, substr(flags, ?, ?) FROM outcomes WHERE block = ?"
         rows = dict(db.execute(select, [first + 1, width, block]))
-        of_block = sorted((runs[number] for number in rows), key=lambda run: (run.time, run.number))
-        if of_block != in_order:
-            in_order, shared = of_block, {}
-            groups = [(run.labels, run.conditions, run.incomplete) for run in in_order]
+        in_order = sorted((runs[number] for number in rows), key=lambda run: (run.time, run.number))
+        if in_order != index.runs:
+            index, shared = _Runs(in_order), {}
         matrix = b"".join([(rows[run.number] or b"").ljust(width, b"\0") for run in in_order])
         for offset in offsets:
             column = matrix[offset - first :: width]
             if column not in shared:
-                shared[column] = TestCounts(in_order, groups, column)
+                shared[column] = TestCounts(index, column)
             found[block * BLOCK + offset] = shared[column]
     return found

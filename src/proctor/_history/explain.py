@@ -43,7 +43,7 @@ def _why_flaky(test: TestCounts) -> Iterator[str]:
     if test.all.retried:
         yield f"It passed on a retry in {plural(test.all.retried, 'run')}."
     for outcomes, one, other, codes in (
-        ("passed and failed", PASSED, FAILED, test.passed_and_failed),
+        ("passed and failed", FAILED, PASSED, test.passed_and_failed),
         ("xfailed and xpassed", XFAILED, XPASSED | MAYBE_XPASSED, test.xfailed_and_xpassed),
     ):
         if runs := sum(bool(flags & other) for _, flags in test.outcomes(one)):
@@ -63,7 +63,7 @@ def _why_not_flaky(test: TestCounts) -> Iterator[str]:
         if test.rated.ran and (highest := interval(0, test.rated.ran)[1]) > ALPHA:
             runs = plural(test.rated.ran, "run")
             yield f"No failure in {runs}, too few to rule out a flake: its rate may be as high as {show_rate(highest)}."
-    elif {run.code for run, _ in test.outcomes(FAILED) if run.code} & {run.code for run, _ in test.outcomes(PASSED)}:
+    elif any(test.pairs(FAILED, PASSED)):
         yield "It passed and failed on the same code, but under another Python, --leaks or --env."
     elif test.all.failures < test.all.ran:
         yield "It never both passed and failed on the same known code, so a change may have broken or mended it."
