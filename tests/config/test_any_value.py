@@ -25,6 +25,7 @@ def test_any_value_under_any_key(value):
         try:
             found = merge([Table(Path("/base/proctor.toml"), "", {key: value}).options()])
         except UsageError as error:
-            assert key in str(error) and "\n" not in str(error)
+            assert key in str(error)
+            assert "\n" not in str(error)
         else:
             assert msgspec.json.decode(msgspec.json.encode(found), type=Settings) == found

@@ -133,7 +133,8 @@ def test_unittest_keeps_its_failfast():
 def test_mistakes_are_named_in_one_line(line, words):
     with pytest.raises(UsageError) as caught:
         split(line)
-    assert words in str(caught.value) and "\n" not in str(caught.value)
+    assert words in str(caught.value)
+    assert "\n" not in str(caught.value)
 
 
 def merged(*lines):
@@ -142,7 +143,8 @@ def merged(*lines):
 
 def test_named_things_add_up_and_the_later_wins_on_one_subject():
     settings = merged("--require gpus>=2 --require env:A --env A=1 --env B=1", "--require gpus>=1 --env B=2")
-    assert settings.require == ("gpus>=1", "env:A") and settings.env == {"A": "1", "B": "2"}
+    assert settings.require == ("gpus>=1", "env:A")
+    assert settings.env == {"A": "1", "B": "2"}
 
 
 def test_named_things_can_be_taken_back():

@@ -31,7 +31,8 @@ def test_version(project):
 )
 def test_a_usage_error_is_one_line(project, args, words):
     (line,) = project.proctor(*args).expect(4).output.splitlines()
-    assert line.startswith("proctor: error: ") and words in line
+    assert line.startswith("proctor: error: ")
+    assert words in line
 
 
 @pytest.mark.parametrize("command", ["run", "unittest", "exec", "plan"])
@@ -76,8 +77,10 @@ print(status, heavy & set(sys.modules))
 def test_doctor_reports_a_broken_settings_file_and_leaves_no_trace(project):
     project.write({"proctor.toml": "timout = 1"})
     output = project.proctor("doctor").expect(0).output
-    assert re.search(r"^no +settings .*timout", output, re.M) and re.search(r"^yes +pytest", output, re.M)
-    assert "subreaper" in output and not (project.path / ".proctor").exists()
+    assert re.search(r"^no +settings .*timout", output, re.M)
+    assert re.search(r"^yes +pytest", output, re.M)
+    assert "subreaper" in output
+    assert not (project.path / ".proctor").exists()
 
 
 @pytest.mark.parametrize("mistake", [["--timeout", "soon"], ["--cpus", "9999"], ["--python", "./absent"]])
@@ -108,7 +111,8 @@ def test_a_report_that_plainly_cannot_be_written_is_refused_first(project, args,
 
 def test_a_report_that_cannot_be_written_in_the_end_is_not_green(project):
     result = project.proctor("exec", "--json", "a.json", "--junitxml", "out/j.xml", "touch", "out").expect(3)
-    assert "out/j.xml" in result.output and json.loads(project.read("a.json"))["exit_code"] == 3
+    assert "out/j.xml" in result.output
+    assert json.loads(project.read("a.json"))["exit_code"] == 3
 
 
 def test_reports_are_gone_while_the_run_goes(project):

@@ -146,7 +146,8 @@ def test_a_mistake_is_one_line_with_its_place(project, text, words):
     with pytest.raises(UsageError) as caught:
         load_settings_file()
     message = str(caught.value)
-    assert message.startswith(f"{project.path}/proctor.toml: ") and "\n" not in message
+    assert message.startswith(f"{project.path}/proctor.toml: ")
+    assert "\n" not in message
     assert all(each in message for each in words), message
 
 

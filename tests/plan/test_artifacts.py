@@ -47,7 +47,8 @@ def test_a_good_artifact_is_kept_with_its_hash(project, encoding):
 def test_a_bad_artifact_is_no_evidence(project, script, words):
     project.write({"out.json": '{"runs": []}', "good": '{"runs": [2]}'})
     (incident,) = bench(project, script).expect(10).incidents("gate")
-    assert "out.json" in incident["detail"] and words in incident["detail"]
+    assert "out.json" in incident["detail"]
+    assert words in incident["detail"]
 
 
 @pytest.mark.parametrize(
@@ -89,4 +90,5 @@ def test_no_reference_is_fetched(project):
         threading.Thread(target=server.serve_forever, daemon=True).start()
         result = bench(project, "true", {"$ref": f"http://127.0.0.1:{server.server_port}/schema.json"})
         server.shutdown()
-    assert "nothing is fetched" in result.expect(4).output and asked == []
+    assert "nothing is fetched" in result.expect(4).output
+    assert asked == []

@@ -40,7 +40,8 @@ def test_a_step_that_collects_nothing_is_no_evidence(project):
 def test_conditions(project, value, ran):
     steps = step("build", unless_env="PREBUILT"), step("unpack", if_env="PREBUILT")
     result = plan(project, *steps, env={"PREBUILT": value}).expect(0)
-    assert result.ran == [ran] and "skipped: PREBUILT is" in result.output
+    assert result.ran == [ran]
+    assert "skipped: PREBUILT is" in result.output
 
 
 def test_a_plan_that_skips_every_step_is_no_evidence(project):
@@ -67,14 +68,16 @@ def test_choosing_steps(project, args, ran):
 )
 def test_a_mistake_stops_the_plan_before_its_first_step(project, last, args, words):
     result = plan(project, step("first"), last, args=args).expect(4)
-    assert words in result.output and result.ran == []
+    assert words in result.output
+    assert result.ran == []
 
 
 def test_dry_run_touches_nothing(project):
     text = 'json = "out.json"\nwipe = "cache"\n' + step("a") + step("b", optional=True)
     project.write({"proctor.toml": text, "out.json": "earlier", "cache": ""})
     output = project.proctor("plan", "--dry-run").expect(0).output
-    assert "1. a: sh -c" in output and "skipped: optional" in output
+    assert "1. a: sh -c" in output
+    assert "skipped: optional" in output
     assert sorted(path.name for path in project.path.iterdir()) == [".git", "cache", "out.json", "proctor.toml"]
     assert project.read("out.json") == "earlier"
 
@@ -82,7 +85,8 @@ def test_dry_run_touches_nothing(project):
 def test_it_runs_where_it_is_written(project):
     project.write({"proctor.toml": step("a"), "deep/x": ""})
     project.proctor("plan", "--json", "here.json", cwd=project.path / "deep").expect(0)
-    assert project.read("ran") == "a\n" and (project.path / "deep/here.json").exists()
+    assert project.read("ran") == "a\n"
+    assert (project.path / "deep/here.json").exists()
 
 
 def test_the_plans_requirements_come_before_any_step(project):
@@ -93,7 +97,8 @@ def test_the_plans_requirements_come_before_any_step(project):
 def test_a_step_can_require_what_an_earlier_one_builds(project):
     steps = step("early", require=["import:built"]), step("build", "touch built.py")
     result = plan(project, *steps, step("late", require=["import:built@."])).expect(10)
-    assert result.ran == ["build", "late"] and result.incidents("gate")[0]["step"] == "early"
+    assert result.ran == ["build", "late"]
+    assert result.incidents("gate")[0]["step"] == "early"
 
 
 def test_the_plans_import_holds_for_a_step_with_another_path(project):
@@ -110,7 +115,8 @@ def test_a_plans_min_ran_is_not_asked_of_its_commands(project):
 
 def test_the_plans_deadline_ends_it_and_a_steps_only_that_step(project):
     result = plan(project, "deadline = 1", step("soak", "sleep 60"), step("next")).expect(1)
-    assert "next" not in result.ran and len(result.incidents("timeout")) == 1
+    assert "next" not in result.ran
+    assert len(result.incidents("timeout")) == 1
     assert "next" in plan(project, step("soak", "sleep 60", deadline=0.5), step("next")).expect(1).ran
 
 

@@ -15,7 +15,9 @@ def test_all_unmet_conditions_are_listed_with_what_was_found(project):
     details = [incident["detail"] for incident in result.incidents("gate")]
     found = ["GPU", "usable CPU", "found", "not on PATH", "it is empty", "ModuleNotFoundError"]
     for detail, condition, words in zip(details, unmet, found, strict=True):
-        assert condition in detail and words in detail and detail in result.output
+        assert condition in detail
+        assert words in detail
+        assert detail in result.output
     assert not (project.path / "ran").exists()
 
 
@@ -45,7 +47,8 @@ def test_gpus_are_counted_and_listed_by_index_and_name(project):
     assert project.proctor("exec", *require("gpus>=2"), "--gpus", "2,3", "true", env=env).status in (4, 10)
     env["CUDA_VISIBLE_DEVICES"] = "1"
     result = project.run(*require("gpus>=2"), "true", command="exec", env=env).expect(10)
-    assert "GPUs: 1: Model B" in result.output and "found 1 GPU" in result.output
+    assert "GPUs: 1: Model B" in result.output
+    assert "found 1 GPU" in result.output
 
 
 def test_listing_tests_needs_no_requirement(project):
@@ -116,7 +119,8 @@ def test_an_import_that_hangs_or_dies_is_red(project, body, kind):
     clock = "1" if kind == "timeout" else "100"
     result = project.run(*require("import:engine"), "--startup-timeout", clock, "touch", "ran", command="exec")
     (incident,) = result.expect(1).incidents()
-    assert (incident["kind"], incident["phase"]) == (kind, "startup") and "engine" in incident["detail"]
+    assert (incident["kind"], incident["phase"]) == (kind, "startup")
+    assert "engine" in incident["detail"]
     assert not (project.path / "ran").exists()
 
 

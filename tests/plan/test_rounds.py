@@ -95,6 +95,8 @@ def test_like_brings_the_selection_and_the_users_options_win(project):
     project.write({"test_a.py": POLLUTED})
     project.proctor("run", "-k", "messy", "--grace", "7", "--retries", "2", "--json", "ci.json").expect(0)
     result = project.run("--like", "ci.json", "--retries", "0").expect(0)
-    assert list(result.verdicts) == ["test_a.py::test_messy"] and "Like run" in result.output
+    assert list(result.verdicts) == ["test_a.py::test_messy"]
+    assert "Like run" in result.output
     settings = result.summary["steps"][0]["settings"]
-    assert settings["grace"] == 7 and "retries" not in settings
+    assert settings["grace"] == 7
+    assert "retries" not in settings

@@ -39,7 +39,8 @@ def home(project):
 )
 def test_what_no_cache_could_be_is_refused(project, home, path, words):
     result = project.proctor("exec", "--wipe", path, "touch", "ran", env={"HOME": str(home)}).expect(4)
-    assert words in result.output and not (project.path / "ran").exists()
+    assert words in result.output
+    assert not (project.path / "ran").exists()
     assert (home / "notes").read_text() == project.read("data/deep/precious") == "keep"
 
 
@@ -60,4 +61,5 @@ def test_it_acts_before_each_round_and_leaves_the_last_rounds_files(project):
 
 def test_a_link_that_a_round_puts_on_the_way_is_not_followed(project, home):
     result = project.run("--repeat", "2", "--wipe", "cache/deep", "ln", "-s", "data", "cache", command="exec").expect(4)
-    assert "symlink" in result.output and project.read("data/deep/precious") == "keep"
+    assert "symlink" in result.output
+    assert project.read("data/deep/precious") == "keep"

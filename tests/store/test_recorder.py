@@ -125,6 +125,19 @@ def test_a_secret_that_becomes_known_later_is_removed_from_what_was_recorded():
     assert "fake" not in stored
 
 
+def test_a_word_that_a_test_uses_as_a_secret_stays_in_its_id():
+    recorder = record(events.Selected([("t.py::t[invalid]", "t.py")]), events.Began(0, "main", 1, 0.0))
+    recorder.add_secrets({"API_TOKEN": "invalid"})
+    assert finish(recorder)[0].tests[0].id == "t.py::t[invalid]"
+
+
+def test_a_path_after_a_flag_is_no_secret(tmp_path):
+    (tmp_path / "tests2").mkdir()
+    args = ["--skip-auth", "tests2"]
+    summary, _ = finish(record(events.Selected([("tests2/t.py::t", "")]), step=Step(runner="pytest", args=args)))
+    assert (summary.steps[0].args, summary.tests[0].id) == (args, "tests2/t.py::t")
+
+
 def test_recording_changes_no_event():
     step = Step(runner="pytest", args=["--token=x"])
     happenings = [

@@ -18,6 +18,12 @@ SECRET_NAME = re.compile(
 )
 
 
+def may_name_a_secret(text: str) -> bool:
+    """A quick test that saves most runs from compiling the patterns for options."""
+    text = text.lower()
+    return any(word in text for word in ("pass", "pwd", "token", "secret", "key", "auth", "credential", "dsn"))
+
+
 def is_secret_name(name: str) -> bool:
     return SECRET_NAME.search(name.upper()) is not None
 
@@ -33,6 +39,8 @@ def masked(variables: Mapping[str, str]) -> dict[str, str]:
 def secret_arguments(args: Sequence[str]) -> Iterator[tuple[int, str]]:
     """The position of each argument that ends in a secret, and the secret: `--token X`, `--token=X`, `API_KEY=X`."""
     for index, (before, word) in enumerate(zip(["", *args], args, strict=False)):
+        if not may_name_a_secret(f"{before} {word}"):
+            continue
         name, _, value = word.partition("=")
         if before.startswith("-") and not word.startswith("-") and re.fullmatch(SECRET_OPTION, before):
             value = word

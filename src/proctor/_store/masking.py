@@ -10,14 +10,22 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from proctor._model import events
-from proctor._model.secrets import MASK, SECRET_OPTION, URL_PASSWORD, is_secret_name, masked, secret_arguments
+from proctor._model.secrets import (
+    MASK,
+    SECRET_OPTION,
+    URL_PASSWORD,
+    is_secret_name,
+    masked,
+    may_name_a_secret,
+    secret_arguments,
+)
 from proctor._model.text import clean
 
 E = TypeVar("E", bound=Struct)
 
 _SHORTEST_SECRET = 6  # masking "1" or "true" wherever it occurs would ruin the text
 _SHORTEST_FRAGMENT = 8  # of a secret that was cut short
-_PLAIN_WORD = r"[A-Za-z][a-z_]{1,15}"  # a password such as "postgres" or "testing" may also be a folder's name
+_PLAIN_WORD = r"[A-Za-z][a-z_.-]{1,23}"  # a password such as "postgres" may also be a folder's or a test's name
 
 # A secret option's value, in a shell's command line or in the repr of a list of arguments.
 _OPTION_VALUE = rf"""((?<![\w-]){SECRET_OPTION}(?:=| +(?!-)|['"], (?!['"]-)))('[^'\n]+'|"[^"\n]+"|[^\s'"`]+)"""
@@ -25,14 +33,16 @@ _ASSIGNMENT = r"""((?<![\w-])[A-Z0-9_]{0,40}(?:PASSWORD|PASSWD|TOKEN|SECRET|_KEY
 _ADD_MASK = r"(?m)^([ \t]*::add-mask::)(.+)"  # how a program tells GitHub Actions of a secret
 _CUT = r"( \[\.\.\. [\d,]+ characters left out \.\.\.\] |\.\.\.)"  # where proctor or pytest shortened a text
 
-# Fields that hold one of proctor's own words, which a reader of the record must find unchanged.
+# Fields that hold a digest or one of proctor's own words, which a reader of the record must find unchanged.
 _FIXED_FIELDS = frozenset(
     {"verdict", "phase", "kind", "stall", "runner", "state", "worker", "signal", "what", "format", "version"}
-    | {"leaks", "retry_on", "dist", "isolate", "workers", "gpus", "until"}
+    | {"leaks", "retry_on", "dist", "isolate", "workers", "gpus", "until", "hash_seed", "selection", "sha256"}
+    | {"commit"}
 )
 # Fields that name a test, a step or a file.
 _NAME_FIELDS = frozenset(
     {"id", "module", "subject", "step", "name", "plan", "file", "root", "cwd", "log", "path", "kept", "variables"}
+    | {"branch"}
 )
 
 
@@ -43,27 +53,33 @@ class Masker:
         self._values: set[str] = set()
         self._forms: list[str] = []  # every spelling of every value, the longest first
         self._forms_in_names: list[str] = []
+        self._forms_in_parameters: list[str] = []
         self.add(variables, args)
 
-    def add(self, variables: Mapping[str, str], args: Sequence[str] = ()) -> None:
+    def add(self, variables: Mapping[str, str], args: Sequence[str] = (), by_a_test: bool = False) -> None:
+        """A plain word that a test sets is likely a made-up value among its parameters, and stays in its id."""
         values = {value for name, value in variables.items() if is_secret_name(name)}
-        values.update(value for _, value in secret_arguments(args))
+        values.update(value for _, value in _secret_arguments(args))
         values.update(found[2] for text in (*variables.values(), *args) for found in URL_PASSWORD.finditer(text))
-        self._learn(values)
+        self._learn(values, by_a_test)
 
     @property
     def known(self) -> int:
         """How many secrets it has learnt."""
         return len(self._values)
 
-    def _learn(self, values: set[str]) -> None:
+    def _learn(self, values: set[str], by_a_test: bool = True) -> None:
         new = {value for value in values - self._values if len(value) >= _SHORTEST_SECRET and not _is_path(value)}
         if new:
             self._values |= new
             forms = {form for value in new for form in _spellings(value) if len(form) >= _SHORTEST_SECRET}
-            self._forms = sorted(forms.union(self._forms), key=len, reverse=True)
-            self._forms_in_names += (form for form in forms if not re.fullmatch(_PLAIN_WORD, form))
-            self._forms_in_names.sort(key=len, reverse=True)
+            unusual = {form for form in forms if not re.fullmatch(_PLAIN_WORD, form)}
+            for known, more in (
+                (self._forms, forms),
+                (self._forms_in_names, unusual),
+                (self._forms_in_parameters, unusual if by_a_test else forms),
+            ):
+                known[:] = sorted(more.union(known), key=len, reverse=True)
 
     def __call__(self, text: str) -> str:
         """The text without secrets, and fit to be encoded."""
@@ -73,23 +89,22 @@ class Masker:
         text = _replace(self._without_fragments(text) if "..." in text else text, self._forms)
         if "://" in text:
             text = URL_PASSWORD.sub(rf"\1{MASK}", text)
-        if " -" in text or "'-" in text or '"-' in text or text.startswith("-"):
-            text = re.sub(_OPTION_VALUE, _mask_value, text)
-        if "=" in text:
-            text = re.sub(_ASSIGNMENT, _mask_value, text)
+        if may_name_a_secret(text):
+            text = re.sub(_OPTION_VALUE, _mask_value, text) if "-" in text else text
+            text = re.sub(_ASSIGNMENT, _mask_value, text) if "=" in text else text
         return clean(text)
 
     def name(self, name: str) -> str:
         """A test's id or a path. These come from the project's source, so only known secrets are looked for."""
         head, bracket, parameters = name.partition("[")
-        return clean(_replace(head, self._forms_in_names) + bracket + _replace(parameters, self._forms))
+        return clean(_replace(head, self._forms_in_names) + bracket + _replace(parameters, self._forms_in_parameters))
 
     def arguments(self, args: Sequence[str]) -> list[str]:
         """A command line. Here a secret is known by its place, however short it is."""
-        secrets = dict(secret_arguments(args))
+        secrets = dict(_secret_arguments(args))
         shown = []
         for index, word in enumerate(args):
-            if index in secrets and not _is_path(secrets[index]):
+            if index in secrets:
                 word = word.removesuffix(secrets[index]) + MASK
             shown.append(self.name(word) if os.path.exists(word.partition("::")[0]) else self(word))
         return shown
@@ -116,7 +131,14 @@ class Masker:
 
 def _is_path(value: str) -> bool:
     """SSH_AUTH_SOCK and GOOGLE_APPLICATION_CREDENTIALS say where a secret is, and are none themselves."""
-    return os.path.isabs(value) and os.path.exists(value)
+    return bool(os.path.dirname(value)) and os.path.exists(value)
+
+
+def _secret_arguments(args: Sequence[str]) -> Iterator[tuple[int, str]]:
+    """In `--skip-auth tests`, the option is a flag and the word after it is a path."""
+    for index, value in secret_arguments(args):
+        if not (_is_path(value) or (value == args[index] and os.path.exists(value.partition("::")[0]))):
+            yield index, value
 
 
 def _spellings(value: str) -> Iterator[str]:

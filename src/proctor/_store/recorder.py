@@ -32,6 +32,7 @@ class Recorder:
         self._with_text: list[tuple[events.Event, events.Event]] = []  # some of them, each with its masked copy
         self._secrets_applied = self._masker.known
         self._next_remask = 0.0
+        self._tests_began = False  # in the current step
         self.ledger = Ledger(self._mask_event(start))
         self._journal = Journal(self.ledger.start, keep)
 
@@ -47,7 +48,10 @@ class Recorder:
     def record(self, event: events.Event) -> None:
         """`Began` and `Attempted` reach the disk at the next `flush`, and any other event at once."""
         per_test = type(event) is events.Began or type(event) is events.Attempted
-        if type(event) is events.StepStarted:
+        if per_test:
+            self._tests_began = True
+        elif type(event) is events.StepStarted or type(event) is events.StepEnded:
+            self._tests_began = False
             self.add_secrets(event.step.settings.env, event.step.args)
         elif type(event) is events.RunEnded and self.trouble:
             self.record(events.Noted(self.trouble))
@@ -62,7 +66,7 @@ class Recorder:
 
     def add_secrets(self, variables: Mapping[str, str], args: Sequence[str] = ()) -> None:
         """Mask the secrets among these too, also in what has been recorded already."""
-        self._masker.add(variables, args)
+        self._masker.add(variables, args, by_a_test=self._tests_began)
 
     def mask(self, text: str) -> str:
         """For what proctor prints itself."""
