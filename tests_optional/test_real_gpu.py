@@ -6,7 +6,7 @@ import json
 import pytest
 from support import Project
 
-from proctor._process.gpus import visible_gpus
+from proctor._os.gpus import visible_gpus
 
 GPUS = visible_gpus()
 
@@ -47,7 +47,7 @@ def test_marked_tests_take_turns_on_a_device(project):
 def test_a_successor_gets_the_memory_that_a_killed_worker_held(project, end, verdict):
     project.write({"test_a.py": f"""
         import os, pathlib, pytest, time, torch
-        from proctor._process.gpus import process_ids
+        from proctor._os.gpus import process_ids
         LISTED_AT_START = process_ids()
         def take_most():
             return torch.empty(torch.cuda.mem_get_info()[1] * 2 // 3, dtype=torch.uint8, device="cuda")

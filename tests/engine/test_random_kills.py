@@ -1,7 +1,6 @@
 """SIGKILL at seeded random moments never gives a false green, a lost test or a survivor."""
 
 import collections
-import contextlib
 import json
 import os
 import random
@@ -11,7 +10,7 @@ import time
 import pytest
 from support import thorough, wait_for
 
-from proctor._agent import procfs
+from proctor._os import processes
 
 SUITE = """
     import os, pytest, subprocess, time
@@ -32,11 +31,6 @@ def lines(project, name):
     return project.read(name).splitlines() if (project.path / name).exists() else []
 
 
-def kill(process):
-    with contextlib.suppress(ProcessLookupError):
-        procfs.send(process.identity, signal.SIGKILL)
-
-
 @pytest.mark.parametrize("seed", [*range(8), *map(thorough, range(8, 32))])
 def test_any_process_of_a_run_may_be_killed(project, seed):
     chance = random.Random(seed)
@@ -46,8 +40,8 @@ def test_any_process_of_a_run_may_be_killed(project, seed):
     progress = chance.randrange(11)
     wait_for(lambda: len(lines(project, "begun")) >= progress or process.poll() is not None)
     time.sleep(chance.random() * (0.05 if progress else 0.6))
-    if supervisor := process.poll() is None and procfs.stat(process.pid):
-        kill(chance.choice([supervisor, *procfs.descendants(process.pid)]))
+    if supervisor := process.poll() is None and processes.find(process.pid):
+        processes.kill(chance.choice([supervisor, *processes.descendants(process.pid)]))
     result = project.finish(process)
     wait_for(lambda: not project.survivors())
     assert result.status in (0, 1, -signal.SIGKILL) and "Traceback" not in result.output, result.output
@@ -86,10 +80,10 @@ def test_two_hundred_killed_workers_lose_no_test_and_run_none_twice(project):
         while len(killed) < 200 and process.poll() is None:
             time.sleep(chance.random() * 0.03)
             names = set(os.listdir(project.path))
-            workers = [each for each in procfs.descendants(process.pid) if f"worker-{each.pid}" in names]
+            workers = [each for each in processes.descendants(process.pid) if f"worker-{each.pid}" in names]
             if lines(project, "begun") and (workers := [each for each in workers if each.identity not in killed]):
                 killed.add((victim := chance.choice(workers)).identity)
-                kill(victim)
+                processes.kill(victim)
         project.write({"calm": ""})
 
     result = project.run("-n", "2", "--isolate", "module", "-q", "--tb=no", during=rampage).expect(1)

@@ -13,9 +13,9 @@ from proctor import __version__
 from proctor._config.file import load_settings_file
 from proctor._model.errors import UsageError
 from proctor._model.text import plural
-from proctor._process import machine
-from proctor._process.gpus import visible_gpus
-from proctor._process.machine import Capability
+from proctor._os import machine
+from proctor._os.capabilities import Capability, capabilities
+from proctor._os.gpus import visible_gpus
 from proctor._report.terminal.console import Terminal
 from proctor._store.runs import recorded_runs, state_directory
 
@@ -23,7 +23,7 @@ from proctor._store.runs import recorded_runs, state_directory
 @click.command(context_settings={"help_option_names": ["-h", "--help"]})
 def command() -> None:
     """Say what this machine lets proctor do. The status is 0 whatever it finds."""
-    rows = [*_software(), _settings(), _state(), *_hardware(), *machine.capabilities()]
+    rows = [*_software(), _settings(), _state(), *_hardware(), *capabilities()]
     width = max(len(row.name) for row in rows)
     Terminal(sys.stdout).print_lines(
         ("" if row.available else "yellow", f"{'yes' if row.available else 'no':<5}{row.name:<{width}}  {row.detail}")
@@ -32,7 +32,7 @@ def command() -> None:
 
 
 def _software() -> Iterator[Capability]:
-    yield Capability("proctor", True, f"{__version__} on {platform.system()} {platform.release()}")
+    yield Capability("proctor", True, f"{__version__} on {machine.description()}")
     yield Capability("Python", True, f"{platform.python_version()} at {sys.executable}")
     try:
         yield Capability("pytest", True, metadata.version("pytest"))
@@ -66,7 +66,7 @@ def _hardware() -> Iterator[Capability]:
     yield Capability("CPUs", True, f"{machine.usable_cpus()} usable of {os.cpu_count()}")
     yield Capability("memory", True, f"{machine.usable_memory() / 2**30:.1f}G usable")
     gpus = ", ".join(f"{gpu.index}: {gpu.name}" for gpu in visible_gpus())
-    yield Capability("GPUs", bool(gpus), gpus or "none is visible through NVIDIA's driver")
+    yield Capability("GPUs", bool(gpus), gpus or "none is visible through NVIDIA's or AMD's driver")
 
 
 def main(args: list[str]) -> int:

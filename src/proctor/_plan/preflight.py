@@ -6,11 +6,12 @@ import os
 import shutil
 from pathlib import Path
 
+from proctor._model.cpus import choose_cpus
 from proctor._model.errors import UsageError
 from proctor._model.settings import Settings
+from proctor._os.machine import allowed_cpus
 from proctor._plan.request import RunRequest, Task
 from proctor._plan.wipe import check_wipe
-from proctor._process.machine import choose_cpus
 from proctor._store.runs import load_run
 
 _LEAST_DESCRIPTORS = 32
@@ -19,7 +20,7 @@ _LEAST_DESCRIPTORS = 32
 def check_request(request: RunRequest) -> None:
     """Raises UsageError."""
     check_wipe(request.settings.wipe)
-    choose_cpus(request.settings.cpus)
+    choose_cpus(request.settings.cpus, allowed_cpus())
     commands_before = False
     for task in request.tasks:
         try:
@@ -42,7 +43,7 @@ def _check_task(task: Task, commands_before: bool) -> None:
     if task.skip_reason:
         return
     settings = task.job.settings
-    choose_cpus(settings.cpus)
+    choose_cpus(settings.cpus, allowed_cpus())
     if settings.shard and settings.shard_by:
         try:
             load_run(settings.shard_by)

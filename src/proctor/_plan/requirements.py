@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from proctor._config.conditions import Condition
+from proctor._model.cpus import choose_cpus
 from proctor._model.job import Job
 from proctor._model.settings import Settings
 from proctor._model.summary import Incident
 from proctor._model.text import clean, plural, shorten
 from proctor._os import gpus, machine
 from proctor._plan.imports import Imported
-from proctor._process.machine import choose_cpus
 
 
 @dataclass(frozen=True)
@@ -61,8 +61,8 @@ def _gpus(condition: Condition, settings: Settings) -> tuple[bool, str]:
 
 
 def _cpus(condition: Condition, settings: Settings) -> tuple[bool, str]:
-    count, chosen = machine.usable_cpus(), choose_cpus(settings.cpus)
-    if chosen is not None and len(chosen) < count:
+    count, chosen = machine.usable_cpus(), choose_cpus(settings.cpus, machine.allowed_cpus())
+    if chosen and len(chosen) < count:
         return len(chosen) >= condition.least, f"--cpus leaves {plural(len(chosen), 'CPU')}"
     return count >= condition.least, f"found {plural(count, 'usable CPU')}"
 

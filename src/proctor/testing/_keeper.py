@@ -16,7 +16,7 @@ import subprocess
 import time
 from contextlib import suppress
 
-from proctor._agent import procfs
+from proctor._os import processes
 from proctor.testing._line import Line
 from proctor.testing._text import ending
 from proctor.testing._tree import RLIMIT_LOCKS
@@ -51,11 +51,11 @@ class _Keeper:
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
 
     def serve(self, owner_pid: int) -> None:
-        owner = procfs.stat(owner_pid)
+        owner = processes.find(owner_pid)
         poller = select.poll()
         poller.register(self._line.incoming, select.POLLIN)
         poller.register(self._signals, select.POLLIN)
-        while owner and procfs.is_alive(owner.identity) and not self._told_to_end():
+        while owner and processes.is_alive(owner.identity) and not self._told_to_end():
             self._report_death()
             match self._line.receive(0):
                 case None:
@@ -69,7 +69,7 @@ class _Keeper:
                     return
 
     def end_tree(self) -> None:
-        for seconds in procfs.ending(lambda: procfs.descendants(os.getpid()), lambda: self._grace):
+        for seconds in processes.terminate(lambda: processes.descendants(os.getpid()), lambda: self._grace):
             self._reap()  # a server that is shutting down may be polling for an orphan to vanish
             time.sleep(seconds)
         self._reap()

@@ -6,7 +6,7 @@ import os
 import stat
 from contextlib import suppress
 
-from proctor._agent.real import Real
+from proctor._os.real import Real
 from proctor.testing._journal import worker_scratch
 
 _PREFIX = "proctor-testing-"

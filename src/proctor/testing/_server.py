@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from proctor._agent.real import Real
+from proctor._os.real import Real
 from proctor.testing._clock import pause
 from proctor.testing._line import CLOSED, Line
 from proctor.testing._text import ending, signal_name

@@ -9,7 +9,9 @@ import resource
 import signal
 from collections.abc import Callable
 
-from proctor._agent import procfs
+from proctor._os import processes
+from proctor._os.linux import procfs
+from proctor._os.linux.processes import everyone
 
 Mark = tuple[int, int]  # soft and hard limit; a family within a family keeps the outer one's mark as its hard limit
 
@@ -34,28 +36,28 @@ class Family:
     """A child that has just been started, the processes that bear its mark, and all below those."""
 
     def __init__(self, pid: int, mark: Mark | None) -> None:
-        root = procfs.stat(pid)
-        self._born = root.start if root else 0
+        root = processes.find(pid)
+        self._born = root.identity[1] if root else 0
         self._known = {root.identity} if root else set()
         self._mark = mark
 
-    def members(self) -> list[procfs.Stat]:
-        young = [each for each in map(procfs.stat, procfs.numbered("/proc")) if each and each.start >= self._born]
-        children: dict[int, list[procfs.Stat]] = {}
+    def members(self) -> list[processes.ProcessInfo]:
+        young = [each for each in everyone() if each.identity[1] >= self._born]
+        children: dict[int, list[processes.ProcessInfo]] = {}
         for each in young:
             children.setdefault(each.parent, []).append(each)
         waiting = [each for each in young if each.identity in self._known or self._is_marked(each.pid)]
-        found: dict[int, procfs.Stat] = {}
+        found: dict[int, processes.ProcessInfo] = {}
         while waiting:
             if (each := waiting.pop()).pid not in found:
                 found[each.pid] = each
-                waiting += [child for child in children.get(each.pid, []) if child.start >= each.start]
+                waiting += [child for child in children.get(each.pid, []) if child.identity[1] >= each.identity[1]]
         self._known |= {each.identity for each in found.values()}  # one without the mark may soon be an orphan
-        return [each for each in found.values() if each.alive]
+        return list(found.values())
 
     def end(self, grace: float, rest: Callable[[float], object]) -> None:
         """TERM, and after `grace` KILL. `rest` passes the time between looks."""
-        for seconds in procfs.ending(self.members, lambda: grace):
+        for seconds in processes.terminate(self.members, lambda: grace):
             rest(seconds)
 
     def _is_marked(self, pid: int) -> bool:
@@ -73,7 +75,7 @@ def is_dying(pid: int) -> bool:
     spared = blocked | ignored | caught | sum(1 << (number - 1) for number in _HARMLESS + _STOPPING)
     if (own | shared) & ~spared and not status[b"State"].startswith((b"T", b"t")):
         return True
-    line = procfs.read(f"/proc/{pid}/stat")
-    if not line or not (process := procfs.Stat(pid, line)).alive:
+    fields = procfs.stat(pid)
+    if not fields or not processes.find(pid):
         return True
-    return process.state != "Z" and bool(int(line.rpartition(b")")[2].split()[6]) & _EXITING)
+    return fields[3] != b"Z" and bool(int(fields[9]) & _EXITING)
