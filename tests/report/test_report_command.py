@@ -58,6 +58,6 @@ def test_a_green_run_loads_no_heavy_library(project):
         from proctor._report.terminal import closing, console
         files.write_reports(load_run("s.json"), ["a.json"], ["a.xml"])
         closing.print_closing(load_run("s.json"), console.Terminal(sys.stdout))
-        print(sorted({"rich", "click", "xml", "jinja2", "pytest"} & set(sys.modules)))
+        print(sorted({"xml", "jinja2", "pytest"} & set(sys.modules)))
     """
     assert project.command("python", "-c", code).expect(0).output.splitlines()[-1] == "[]"

@@ -29,6 +29,11 @@ class Parser(argparse.ArgumentParser):
             self.error(f"unexpected argument {rest[0]!r}")
         return found
 
+    def read_known(self, args: list[str]) -> tuple[argparse.Namespace, list[str], list[str]]:
+        """This parser's own options, the other words before `--`, and the words after it."""
+        end = args.index("--") if "--" in args else len(args)
+        return *self.parse_known_args(args[:end]), args[end + 1 :]
+
 
 def checked(read: Callable[[str], T]) -> Callable[[str], T]:
     """An argument's `type`, from a reader that raises BadValue: `checked(parse_duration)`."""

@@ -4,53 +4,45 @@ import re
 import shlex
 from collections.abc import Sequence
 
-import click
-
+from proctor._cli.arguments import Parser, checked
 from proctor._config.command_line import split_options
 from proctor._diagnose import display
 from proctor._diagnose.compare import Tally, judge
 from proctor._diagnose.delivery import Delivery
+from proctor._model import kinds
 from proctor._model.errors import UsageError
 from proctor._model.spelling import mask_variables
 from proctor._model.statistics import MOST_TRIALS
 
 _MOST_JOBS = 1024
 _LOG_EVERY = 5.0  # seconds
+_USAGE = "proctor compare --trials N --arm NAME=OPTIONS --arm ... [OPTIONS] -- COMMAND..."
+_ABOUT = """Run COMMAND many times under each arm's conditions, interleaved, and compare how often it fails. Each arm
+after the first is held against the first. Options of `proctor exec` outside an arm apply to all. Ctrl-C reports the
+trials made so far."""
 
 
-@click.command(
-    context_settings={"ignore_unknown_options": True, "help_option_names": ["-h", "--help"]},
-    options_metavar="--trials N --arm NAME=OPTIONS --arm ...",
-)
-@click.option("--arm", "arms", multiple=True, metavar="NAME=OPTIONS", help="A condition, as options of `proctor exec`.")
-@click.option("--trials", type=click.IntRange(1, MOST_TRIALS), metavar="N", help="How many trials each arm gets.")
-@click.option("--jobs", type=click.IntRange(1, _MOST_JOBS), metavar="J", help="How many trials run at once (1).")
-@click.option("--counts", multiple=True, metavar="NAME=K/N", help="Run nothing, and judge K failures in N trials.")
-@click.option("--json", "json_path", metavar="FILE", help="Write the result as JSON.")
-@click.option("--html", "html_path", metavar="FILE", help="Write the result as one page that opens offline.")
-@click.argument("words", nargs=-1, type=click.UNPROCESSED, metavar="[OPTIONS] -- COMMAND...")
-@click.pass_obj
-def command(
-    after_dashes: list[str],
-    arms: Sequence[str],
-    trials: int | None,
-    jobs: int | None,
-    counts: Sequence[str],
-    json_path: str | None,
-    html_path: str | None,
-    words: Sequence[str],
-) -> int:
-    """Run COMMAND many times under each arm's conditions, interleaved, and compare how often it fails.
+def _parser() -> Parser:
+    parser = Parser("proctor compare", _ABOUT, usage=_USAGE)
+    add = parser.add_argument
+    add("--arm", action="append", default=[], metavar="NAME=OPTIONS", help="a condition, as options of `proctor exec`")
+    add("--trials", type=checked(kinds.count(1, MOST_TRIALS).read), metavar="N", help="how many trials each arm gets")
+    add("--jobs", type=checked(kinds.count(1, _MOST_JOBS).read), metavar="J", help="how many trials run at once (1)")
+    add("--counts", action="append", default=[], metavar="NAME=K/N", help="run nothing; judge K failures in N trials")
+    add("--json", metavar="FILE", help="write the result as JSON")
+    add("--html", metavar="FILE", help="write the result as one page that opens offline")
+    return parser
 
-    Each arm after the first is held against the first. Options of `proctor exec` outside an arm apply to all.
-    Ctrl-C reports the trials made so far.
-    """
+
+def main(args: list[str]) -> int:
+    options, words, after_dashes = _parser().read_known(args)
+    arms, trials, jobs, counts = options.arm, options.trials, options.jobs, options.counts
     common, stray = split_options(words, "exec")
     if counts:
         if arms or trials or jobs or words or after_dashes:
             raise UsageError("--counts judges trials made elsewhere, so it goes with no --arm, --trials or command")
         comparison = judge([_read_counts(name, text) for name, text in _named(counts, "--counts", "K/N")])
-        return Delivery(json_path, html_path).hand_over(comparison, display.comparison_lines(comparison))
+        return Delivery(options.json, options.html).hand_over(comparison, display.comparison_lines(comparison))
     named = _named(arms, "--arm", "OPTIONS")
     if stray or not after_dashes:
         raise UsageError("give the command to try after --, as in `-- ./start-server --check`")
@@ -60,8 +52,8 @@ def command(
     from proctor._diagnose.trials import read_arm, run_trials
     from proctor._engine.engine import Engine
 
-    conditions = [read_arm(name, options, common, after_dashes) for name, options in named]
-    delivery, total = Delivery(json_path, html_path), trials * len(conditions)
+    conditions = [read_arm(name, own, common, after_dashes) for name, own in named]
+    delivery, total = Delivery(options.json, options.html), trials * len(conditions)
     for condition in conditions:
         for sentence in condition.sentences:
             delivery.terminal.print(f"proctor: {condition.name}: {sentence}")
@@ -106,8 +98,3 @@ def _read_counts(name: str, text: str) -> Tally:
     if not 0 < trials <= MOST_TRIALS:
         raise UsageError(f"--counts {name}={failures}/{trials}: the trials must number from 1 to {MOST_TRIALS:,}")
     return Tally(name, trials=trials, failures=failures)
-
-
-def main(args: list[str]) -> int:
-    cut = args.index("--") if "--" in args else len(args)
-    return command.main(args[:cut], prog_name="proctor compare", standalone_mode=False, obj=args[cut + 1 :]) or 0

@@ -7,9 +7,8 @@ import sys
 from collections.abc import Iterator
 from importlib import metadata
 
-import click
-
 from proctor import __version__
+from proctor._cli.arguments import Parser
 from proctor._config.file import load_settings_file
 from proctor._model.errors import UsageError
 from proctor._model.text import plural
@@ -20,15 +19,15 @@ from proctor._report.terminal.console import Terminal
 from proctor._store.runs import recorded_runs, state_directory
 
 
-@click.command(context_settings={"help_option_names": ["-h", "--help"]})
-def command() -> None:
-    """Say what this machine lets proctor do. The status is 0 whatever it finds."""
+def main(args: list[str]) -> int:
+    Parser("proctor doctor", "Say what this machine lets proctor do. The status is 0 whatever it finds.").read(args)
     rows = [*_software(), _settings(), _state(), *_hardware(), *capabilities()]
     width = max(len(row.name) for row in rows)
     Terminal(sys.stdout).print_lines(
         ("" if row.available else "yellow", f"{'yes' if row.available else 'no':<5}{row.name:<{width}}  {row.detail}")
         for row in rows
     )
+    return 0
 
 
 def _software() -> Iterator[Capability]:
@@ -67,7 +66,3 @@ def _hardware() -> Iterator[Capability]:
     yield Capability("memory", True, f"{machine.usable_memory() / 2**30:.1f}G usable")
     gpus = ", ".join(f"{gpu.index}: {gpu.name}" for gpu in visible_gpus())
     yield Capability("GPUs", bool(gpus), gpus or "none is visible through NVIDIA's or AMD's driver")
-
-
-def main(args: list[str]) -> int:
-    return command.main(args, prog_name="proctor doctor", standalone_mode=False) or 0

@@ -16,7 +16,8 @@ from proctor._history import database, display
 from proctor._history.paths import database_file, queued_runs
 from proctor._history.queue import store_queued
 from proctor._history.runs import Context
-from proctor._model.errors import BadValue, UsageError, hint
+from proctor._model import kinds
+from proctor._model.errors import UsageError, hint
 from proctor._model.history_view import History
 from proctor._model.text import clean
 from proctor._model.verdicts import GREEN, USAGE_ERROR
@@ -25,6 +26,7 @@ from proctor._report.text import one_line
 from proctor._store.files import write_whole
 
 _REPOSITORY = re.compile(r"(?:https?://[^/]+/)?([\w-][\w.-]*/(?!\.\.?$)[\w.-]+?)(?:\.git)?/?", re.ASCII)
+_COUNT = checked(kinds.count(1, 10**9).read)
 _ABOUT = {
     "add": "Add proctor summaries, JUnit files and pytest logs, or folders and zip archives of them.",
     "github": "Add every attempt of recent runs on GitHub Actions. The token comes from GH_TOKEN or GITHUB_TOKEN.",
@@ -53,7 +55,7 @@ def _add(parser: Parser, args: list[str]) -> int:
 
     parser.add_argument("files", metavar="FILE", nargs="+", help="- is standard input")
     parser.add_argument("--commit", metavar="SHA", default="", help="the tested commit; a summary knows its own")
-    parser.add_argument("--attempt", metavar="N", type=checked(_count), default=1, help="which attempt of a CI run")
+    parser.add_argument("--attempt", metavar="N", type=_COUNT, default=1, help="which attempt of a CI run")
     parser.add_argument("--label", metavar="K=V", action="append", default=[], help="count by this label; repeatable")
     options = parser.read(args)
     context = Context(clean(options.commit).strip() or None, options.attempt, _parse_labels(options.label))
@@ -73,9 +75,7 @@ def _github(parser: Parser, args: list[str]) -> int:
 
     parser.add_argument("repository", metavar="OWNER/REPO")
     parser.add_argument("--workflow", metavar="W", type=clean, help="only this workflow: its name, file or id")
-    parser.add_argument(
-        "--runs", metavar="N", type=checked(_count), default=60, help="how many recent runs (default: 60)"
-    )
+    parser.add_argument("--runs", metavar="N", type=_COUNT, default=60, help="how many recent runs (default: 60)")
     parser.add_argument("--api-url", metavar="URL", type=clean, help="default: GITHUB_API_URL, or GitHub's own")
     options = parser.read(args)
     if not (repository := _REPOSITORY.fullmatch(options.repository)):
@@ -120,12 +120,6 @@ def _show(parser: Parser, args: list[str]) -> int:
 
         _write(options.html, history_page(view))
     return _finish(options, display.history_lines(view), view, [])
-
-
-def _count(text: str) -> int:
-    if not re.fullmatch(r"0*[1-9][0-9]{0,8}", text):
-        raise BadValue(f"{one_line(text)} is not a whole number from 1 to 999999999")
-    return int(text)
 
 
 def _parse_labels(labels: Iterable[str]) -> dict[str, str]:

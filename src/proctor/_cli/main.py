@@ -40,14 +40,8 @@ def dispatch(argv: list[str], **job_fields: object) -> int:
     except OSError as error:  # a full disk, most likely
         status = _refuse(str(error), INTERNAL_ERROR)
     except Exception as error:
-        click = sys.modules.get("click")  # the running commands never load it
-        if click and isinstance(error, click.ClickException):
-            status = _refuse(" ".join(error.format_message().split()))
-        elif click and isinstance(error, click.Abort):
-            status = INTERRUPTED
-        else:
-            sys.excepthook(type(error), error, error.__traceback__)
-            status = INTERNAL_ERROR
+        sys.excepthook(type(error), error, error.__traceback__)
+        status = INTERNAL_ERROR
     _flush_streams()
     return status
 

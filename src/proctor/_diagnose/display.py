@@ -1,6 +1,7 @@
 """`compare` and `why` on a terminal: their progress, and their results."""
 
 import contextlib
+import shutil
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -15,6 +16,8 @@ from proctor._report.text import one_line
 Advance = Callable[[float, Callable[[], str]], None]  # how far it has come, and a way to get the words for that
 
 _GROUPS_SHOWN = 8
+_BAR = 20  # columns
+_ERASE = "\x1b[K"  # the rest of the line
 
 
 @contextlib.contextmanager
@@ -24,17 +27,17 @@ def progress(total: float | None, every: float) -> Iterator[Advance]:
         terminal = Terminal(sys.stderr)
         yield _throttled(lambda _, words: terminal.print(f"proctor: {words}"), every, at_once=not every)
         return
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+    started = time.monotonic()
 
-    columns = BarColumn(bar_width=20), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
-    # No thread refreshes it: the engine forks, and reads its signals in this one.
-    bar = Progress(*columns, console=Console(stderr=True), auto_refresh=False, transient=True, redirect_stdout=False)
-    with bar:
-        task = bar.add_task("", total=total)
-        yield _throttled(
-            lambda done, words: bar.update(task, completed=done, description=words, refresh=True), min(every, 0.1), True
-        )
+    def draw(done: float, words: str) -> None:
+        bar = f"[{'#' * round(_BAR * min(done / total, 1)):{_BAR}}] " if total else ""
+        line = f"{bar}{show_duration(round(time.monotonic() - started))} {words}"
+        print(f"\r{line[: shutil.get_terminal_size().columns - 1]}{_ERASE}", end="", file=sys.stderr, flush=True)
+
+    try:
+        yield _throttled(draw, min(every, 0.1), at_once=True)
+    finally:
+        print(f"\r{_ERASE}", end="", file=sys.stderr, flush=True)
 
 
 def _throttled(show: Callable[[float, str], None], every: float, at_once: bool) -> Advance:

@@ -36,10 +36,12 @@ def whole_number(value: object) -> int | None:
     return int(str(value)) if re.fullmatch(r" *[0-9]{1,15} *", str(value)) else None
 
 
-def count(least: int = 0) -> Kind:
+def count(least: int = 0, most: int | None = None) -> Kind:
+    bounds = f"of {least} or more" if most is None else f"from {least} to {most:,}"
+
     def read(value: object) -> int:
-        if (number := whole_number(value)) is None or number < least:
-            raise BadValue(f"{show(value)} is not a whole number of {least} or more")
+        if (number := whole_number(value)) is None or number < least or (most is not None and number > most):
+            raise BadValue(f"{show(value)} is not a whole number {bounds}")
         return number
 
     return Kind(read, {"type": "integer", "minimum": least})
