@@ -120,7 +120,8 @@ class Project:
                 during(process)
         finally:
             result = self.finish(process)
-        assert summary.exists() and junit.exists(), result.output[-6000:]
+        assert summary.exists(), result.output[-6000:]
+        assert junit.exists(), result.output[-6000:]
         result.summary, result.junit = json.loads(summary.read_text()), ElementTree.parse(junit).getroot()
         red = any(result.junit.find(f".//testcase/{tag}") is not None for tag in ("failure", "error"))
         not_red = (0,) if command == "exec" else (0, 5)

@@ -60,7 +60,7 @@ class Tab:
             self.driver.execute_cdp_cmd("Emulation.setEmulatedMedia", media)
         self.driver.get(file.as_uri() + fragment)
         self.run(KEEP_ERRORS)
-        wait_for(lambda: self.run("return !document.querySelector('#trouble[hidden] + #explorer[hidden]')"))
+        wait_for(lambda: self.run("return !document.querySelector('#load-error[hidden] + #explorer[hidden]')"))
         self.settle()
         return self
 

@@ -178,12 +178,12 @@ def test_a_link_to_a_test_far_down_the_list_shows_its_row(tab, page):
 
 def test_quarantine_and_memory_are_shown(tab, make):
     shaky = make.test(
-        "shaky", make.attempt("failed", memory=50 << 20), quarantined="ticket 412", quarantined_until="2020-01-01"
+        "shaky", make.attempt("failed", memory=50 << 20), quarantined="ticket 412", quarantined_until="2099-01-01"
     )
     greedy = make.test("greedy", make.attempt("passed", memory=3 << 29, memory_gained=200 << 20))
     tab.open(run_page(make.summary([shaky, greedy], exit_code=0)))
     assert tab.texts(".counts a") == ["⚑1 quarantined", "✓1 passed"]
-    assert "ticket 412, expired on 2020-01-01" in tab.text("#quarantine")
+    assert "ticket 412, until 2099-01-01" in tab.text("#quarantine")
     assert "200M kept after greedy" in tab.text("#growth")
     tab.find("th.by-memory button").click()
     assert tab.texts("td.by-memory") == ["1.5G", "50M"]
@@ -244,7 +244,7 @@ def test_a_summary_with_only_the_contracts_fields(tab):
 def test_an_empty_run(tab, make):
     tab.open(run_page(make.summary([], exit_code=5))).press("n", "/")
     assert "No test was selected." in tab.text(".verdict")
-    assert (tab.text("#explorer"), tab.text("#trouble")) == ("", "")
+    assert (tab.text("#explorer"), tab.text("#load-error")) == ("", "")
 
 
 def test_a_module_that_was_not_collected_shows_why(tab, make):
@@ -267,7 +267,7 @@ def test_absurd_times_and_a_loop_of_parents_break_nothing(tab, make):
 
 def test_a_damaged_page_says_so(tab, page):
     tab.open(page.replace(b'id="data-index">H4sI', b'id="data-index">AAAA'))
-    assert "damaged" in tab.text("#trouble")
+    assert "damaged" in tab.text("#load-error")
 
 
 @pytest.mark.chromium_only

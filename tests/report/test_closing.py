@@ -115,7 +115,7 @@ def test_repeats_give_rates_with_intervals_and_logs():
         tests = {"a::steady": "passed", "a::shaky": "failed" if round in (3, 7) else "passed"}
         run.step(tests, round=round, log=f"round-{round}.log", reported=True)
     text = closing(run.summary())
-    assert "2/10 20.0% 2.5% to 55.6% 3, 7 a::shaky" in words(text)
+    assert "2/10 20% 2.5% to 56% 3, 7 a::shaky" in words(text)
     assert "still possible" not in text
     assert "a::steady" not in text
     assert all(f"round-{round}.log" in text for round in range(1, 11))
@@ -161,7 +161,7 @@ def test_green_rounds_say_what_rate_they_leave_possible():
     run = Run()
     for round in range(1, 31):
         run.step({"a::steady": "passed"}, round=round)
-    assert closing(run.summary()).startswith("No test failed in 30 rounds; a failure rate of up to 11.6% is still")
+    assert closing(run.summary()).startswith("No test failed in 30 rounds; a failure rate of up to 12% is still")
 
 
 COVERAGE = Incident(kind="error", phase="shutdown", detail="coverage is below 99%", report="TOTAL 4 1 75%")
@@ -199,12 +199,11 @@ def test_a_test_that_was_cut_short_is_not_among_those_that_never_began():
     assert text.partition("--- 1 test not run")[2].split()[1] == "a::2"
 
 
-def test_quarantined_tests_take_a_line_or_two_and_are_counted_apart(github):
-    quarantined = {"a::1": ("ticket 412", "2099-01-01"), "a::2": ("ticket 9", "2020-01-01")}
+def test_quarantined_tests_take_one_line_and_are_counted_apart(github):
+    quarantined = {"a::1": ("ticket 412", "2099-01-01"), "a::2": ("ticket 9",)}
     summary = summary_of({"a::1": "failed", "a::2": "passed", "a::3": "passed"}, quarantined=quarantined, reported=True)
     assert closing(summary).splitlines() == [
-        "proctor: quarantined: a::1 (1 failed): ticket 412, until 2099-01-01",
-        "proctor: quarantined past their date: a::2 (1 passed): ticket 9, expired on 2020-01-01",
+        "proctor: quarantined: a::1 (1 failed): ticket 412, until 2099-01-01; a::2 (1 passed): ticket 9",
         "proctor: green: 1 passed, 2 quarantined in 2.5s",
     ]
     assert "| a::1 | failed | ticket 412, until 2099-01-01 |" in github.read_text()

@@ -130,7 +130,7 @@ def test_on_a_full_disk_the_verdict_goes_to_stderr(capfd):
 def test_a_pipe_that_nobody_reads_holds_nothing_up(capfd):
     with pipe() as (_, sink):
         fill(sink)
-        use(Terminal(sink, patience=0.05))
+        use(Terminal(sink, timeout=0.05))
         assert os.get_blocking(sink.fileno())
     assert "nothing reads it" in capfd.readouterr().err
 
@@ -139,14 +139,14 @@ def test_a_socket_that_nobody_reads_holds_nothing_up(capfd):
     near, far = socket.socketpair()
     with near, far, open(near.fileno(), "w", closefd=False) as sink:
         fill(sink)
-        use(Terminal(sink, patience=0.05))
+        use(Terminal(sink, timeout=0.05))
     assert "nothing reads it" in capfd.readouterr().err
 
 
 def test_a_reader_that_comes_back_gets_the_output_and_hears_of_what_was_dropped():
     with pipe() as (source, sink):
         filled = fill(sink)
-        terminal, received = Terminal(sink, patience=120), []
+        terminal, received = Terminal(sink, timeout=120), []
         reader = threading.Thread(target=lambda: received.append(source.readall()))
         with terminal.section(None):
             terminal.echo(b"k" * (9 << 20))

@@ -1,5 +1,6 @@
 """`proctor exec`."""
 
+from proctor._cli.help import print_help
 from proctor._cli.running import reports_even_on_error, single_request
 from proctor._config.command_line import asks_for_help, split_options
 from proctor._model.errors import UsageError
@@ -11,10 +12,7 @@ _ABOUT = "Supervise any command, as one test. Its own non-zero status is passed 
 
 def main(args: list[str]) -> int:
     if asks_for_help(args):
-        from proctor._config.help import help_text
-
-        print(help_text(_USAGE, _ABOUT))
-        return 0
+        return print_help(_USAGE, _ABOUT)
     with reports_even_on_error("exec", args, "exec"):
         given, command = split_options(args, "exec")
         if not (command and command[0]) and not given.get("like"):  # --like has more to say about it

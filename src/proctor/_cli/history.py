@@ -63,7 +63,7 @@ def _add(parser: Parser, args: list[str]) -> int:
         store_queued(db)
         files = add_paths(db, options.files, context)
     rows = [
-        {"name": clean(file.name), "fate": file.state, "reason": file.reason, "tests": file.tests} for file in files
+        {"name": clean(file.name), "state": file.state, "reason": file.reason, "tests": file.tests} for file in files
     ]
     problems = [f"{file.name}: {file.reason}" for file in files if file.state == "refused"]
     return _finish(options, display.add_lines(files), {"schema": "proctor.history-add/1", "files": rows}, problems)
@@ -143,7 +143,7 @@ def _finish(options: Namespace, lines: Iterable[Line], outcome: object, problems
 
 
 def _terminal(stream: TextIO | None) -> Terminal:
-    return Terminal(stream, patience=float("inf"))  # a pager may take its time
+    return Terminal(stream, timeout=float("inf"))  # a pager may take its time
 
 
 def _show_progress(number: int, count: int) -> None:

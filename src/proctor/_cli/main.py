@@ -2,12 +2,13 @@
 
 import importlib
 import os
-import signal
 import sys
 
 from proctor import __version__
 from proctor._model.errors import UsageError, nearest
 from proctor._model.verdicts import INTERNAL_ERROR, INTERRUPTED, USAGE_ERROR
+
+_AFTER_SIGPIPE = 141  # as a shell reports it; Windows has no such signal
 
 COMMANDS = {
     "run": "Supervise pytest.",
@@ -34,7 +35,7 @@ def dispatch(argv: list[str], **job_fields: object) -> int:
     except SystemExit:  # argparse has printed the help
         status = 0
     except BrokenPipeError:
-        status = 128 + signal.SIGPIPE
+        status = _AFTER_SIGPIPE
     except KeyboardInterrupt:
         status = INTERRUPTED
     except OSError as error:  # a full disk, most likely

@@ -42,7 +42,7 @@ def main(args: list[str]) -> int:
         write_reports(summary, json_paths, junit_paths)
     finally:
         if not any(map(is_stdout, json_paths + junit_paths)):
-            print_closing(summary, Terminal(sys.stdout, patience=float("inf")))
+            print_closing(summary, Terminal(sys.stdout, timeout=float("inf")))
     return summary.exit_code
 
 

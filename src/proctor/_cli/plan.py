@@ -8,6 +8,7 @@ import sys
 from msgspec.structs import replace
 
 from proctor._cli.arguments import Parser
+from proctor._cli.help import print_help
 from proctor._cli.running import reports_even_on_error
 from proctor._config.command_line import HELP, split_options, unknown_option
 from proctor._config.file import SettingsFile, load_settings_file
@@ -33,10 +34,7 @@ _OF_THE_WHOLE_PLAN = ("deadline", "repeat", "until_fail")  # --like takes option
 
 def main(args: list[str]) -> int:
     if any(word in HELP for word in args):
-        from proctor._config.help import help_text
-
-        print(help_text("proctor plan [OPTIONS] [PLAN]", _ABOUT, _OWN_OPTIONS.items()))
-        return 0
+        return print_help("proctor plan [OPTIONS] [PLAN]", _ABOUT, _OWN_OPTIONS.items())
     if "--dry-run" in args:
         request = _request([word for word in args if word != "--dry-run"], [])
         check_request(request)

@@ -24,5 +24,5 @@ def main(args: list[str]) -> int:
     write_reports(summary, json_paths, junit_paths, html_paths)
     if not any(map(is_stdout, paths)):
         # A pager may wait as long as it likes: no test is running, and Ctrl-C works.
-        print_closing(summary, Terminal(sys.stdout, patience=float("inf")), timings=options.timings, full=True)
+        print_closing(summary, Terminal(sys.stdout, timeout=float("inf")), timings=options.timings, full=True)
     return 0

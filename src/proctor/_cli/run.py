@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any
 
 from proctor._caller.coverage import measuring
+from proctor._cli.help import print_help
 from proctor._cli.running import reports_even_on_error, single_request
 from proctor._config.addopts import prefixed_addopts
 from proctor._config.command_line import HELP, pytest_words, short_options, split_options
@@ -11,6 +12,7 @@ from proctor._config.conftests import ambiguous_options, refuse_ambiguous
 from proctor._config.options import RESET, Layer
 from proctor._plan.supervise import supervise
 
+_ABOUT = "Supervise pytest. What proctor does not know goes to pytest, as does all after `--`."
 _QUESTIONS = {"--version", "-V", "-VV", *HELP}
 _LISTINGS = {"--collect-only", "--collectonly", "--co", "--setup-plan", "--markers", "--cache-show"}
 _LISTINGS |= {"--fixtures", "--funcargs", "--fixtures-per-test"}
@@ -27,7 +29,8 @@ def main(args: list[str], **job_fields: Any) -> int:
         refuse_ambiguous(ambiguous)
         given, rest = split_options([*prefixed_addopts(), *args])
         if any(word in HELP for word in rest):
-            _print_help()
+            print_help("proctor run [OPTIONS] [PYTEST ARGS]", _ABOUT)
+            print("\npytest's own options follow.\n", flush=True)
         keep = _QUESTIONS.isdisjoint(rest)
         if not keep:
             given = {"json": None, "junitxml": None} | given  # the last real run's reports stay
@@ -35,10 +38,3 @@ def main(args: list[str], **job_fields: Any) -> int:
             given |= _JUST_ONCE
         job_fields = {"short_options": short, "coverage": coverage} | job_fields
         return supervise(dataclasses.replace(single_request("run", "pytest", given, rest, **job_fields), keep=keep))
-
-
-def _print_help() -> None:
-    from proctor._config.help import help_text
-
-    about = "Supervise pytest. What proctor does not know goes to pytest, as does all after `--`."
-    print(help_text("proctor run [OPTIONS] [PYTEST ARGS]", about), "\n\npytest's own options follow.\n", flush=True)

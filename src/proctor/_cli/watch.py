@@ -1,5 +1,6 @@
 """`proctor watch`."""
 
+from proctor._cli.help import print_help
 from proctor._cli.running import single_request
 from proctor._config.addopts import prefixed_addopts
 from proctor._config.command_line import HELP, pytest_words, short_options, split_options
@@ -18,10 +19,7 @@ _NOT_FOR_WATCH = {"repeat": None, "until_fail": False, "like": None, "shard": No
 
 def main(args: list[str]) -> int:
     if any(word in HELP for word in pytest_words(args)):
-        from proctor._config.help import help_text
-
-        print(help_text("proctor watch [OPTIONS] [PYTEST ARGS]", _ABOUT))
-        return 0
+        return print_help("proctor watch [OPTIONS] [PYTEST ARGS]", _ABOUT)
     from proctor._watch.loop import watch
 
     check_descriptors()

@@ -16,7 +16,7 @@ from proctor._store.runs import project_root
 
 def ambiguous_options(options: Sequence[str], pytest_args: Sequence[str]) -> dict[str, Path]:
     """Those of `options` that a conftest adds, each with its file."""
-    found = {}
+    found: dict[str, Path] = {}
     for path in _initial_conftests(pytest_args) if options and "--noconftest" not in pytest_args else ():
         try:
             source = path.read_text(encoding="utf-8", errors="replace")

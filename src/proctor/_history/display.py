@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 from proctor._model.history_view import History, TestHistory
 from proctor._model.statistics import show_interval, show_rate
-from proctor._model.text import plural
+from proctor._model.text import listed, plural
 from proctor._report.terminal.console import Line, Style
+from proctor._report.terminal.layout import aligned
 from proctor._report.text import one_line
 
 if TYPE_CHECKING:
@@ -34,8 +35,7 @@ def add_lines(files: Sequence["FileResult"]) -> Iterator[Line]:
             for burst, _ in file.info.bursts:
                 yield from _burst_lines(name, burst.detail, burst.report)
     if ignored := [one_line(file.name) for file in files if file.state == "ignored"]:
-        more = f" and {len(ignored) - 5:,} more" if len(ignored) > 5 else ""
-        yield "dim", f"passed over, as they hold no results: {', '.join(ignored[:5])}{more}"
+        yield "dim", f"passed over, as they hold no results: {listed(ignored, 5)}"
     states = Counter(file.state for file in files)
     parts = [f"added {plural(states['added'], 'run')} with {plural(sum(file.tests for file in files), 'result')}"]
     if states["known"]:
@@ -95,21 +95,21 @@ def history_lines(view: History) -> Iterator[Line]:
 
 
 def _ranking(tests: Sequence[TestHistory]) -> Iterator[Line]:
-    for title, listed in (
+    for title, group in (
         ("Flaky", [test for test in tests if test.flaky]),
         ("Failed, with no sign of a flake", [test for test in tests if test.bad and not test.flaky]),
     ):
-        if listed:
-            yield "bold", f"{title} ({len(listed):,})"
-            shown = listed[:_MOST_LISTED]
+        if group:
+            yield "bold", f"{title} ({len(group):,})"
+            shown = group[:_MOST_LISTED]
             rows = [[*_overall_rate(test), one_line(test.id)] for test in shown]
-            heading, *table = _table([["bad runs", "rate", "95% interval", "test"], *rows])
+            heading, *table = aligned([["bad runs", "rate", "95% interval", "test"], *rows], "<<<<", 2)
             yield "dim", heading
             for test, row in zip(shown, table, strict=True):
                 yield "", row
                 if test.flaky:
                     yield from (("dim", f"      {one_line(each)}") for each in test.remarks[:_MOST_SENTENCES])
-            yield from _rest(len(listed))
+            yield from _rest(len(group))
     if idle := [test for test in tests if not test.ran]:
         yield "bold", f"Only ever skipped ({len(idle):,})"
         yield from (("", f"  {one_line(test.id)} ({plural(test.runs, 'run')})") for test in idle[:_MOST_LISTED])
@@ -139,7 +139,7 @@ def _in_full(test: TestHistory) -> Iterator[Line]:
 
     if test.ran:
         yield "", ""
-        heading, *table = _table([["", "bad runs", "rate", "95% interval"], *_rate_rows(test)])
+        heading, *table = aligned([["", "bad runs", "rate", "95% interval"], *_rate_rows(test)], "<<<<", 2)
         yield "dim", heading
         yield from (("", row) for row in table)
     if test.failure_groups:
@@ -167,11 +167,6 @@ def _overall_rate(test: TestHistory) -> list[str]:
 
 def _rate(bad: int, ran: int, interval: tuple[float, float]) -> list[str]:
     return [f"{bad:,}/{ran:,}", show_rate(bad / ran), show_interval(interval)] if ran else ["skipped", "", ""]
-
-
-def _table(rows: list[list[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [f"  {'  '.join(map(str.ljust, row, widths))}".rstrip() for row in rows]
 
 
 def _when(moment: float) -> str:

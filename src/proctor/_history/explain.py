@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from proctor._history.counts import TestCounts
 from proctor._history.results import FAILED, MAYBE_XPASSED, PASSED, XFAILED, XPASSED
 from proctor._model.statistics import ALPHA, interval, show_rate
-from proctor._model.text import plural
+from proctor._model.text import listed, plural
 
 # These labels name one line of work. Any other label or condition is shared by many.
 _BRANCH_LABELS = {"pull_request": "pull request", "pr": "pull request", "branch": "branch"}
@@ -49,7 +49,7 @@ def _why_flaky(test: TestCounts) -> Iterator[str]:
         if runs := sum(bool(flags & other) for _, flags in test.outcomes(one)):
             yield f"It both {outcomes} within {plural(runs, 'run')}."
         if named := list(dict.fromkeys(map(_describe_code, sorted(codes)))):
-            yield f"It both {outcomes} on {', '.join(named[:3])}{f' and {len(named) - 3:,} more' if named[3:] else ''}."
+            yield f"It both {outcomes} on {listed(named, 3)}."
 
 
 def _describe_code(code: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from proctor._model.summary import BAD, Incident, Summary
-from proctor._model.text import plural, show_duration
+from proctor._model.text import listed, plural, show_duration
 
 WINDOW = 2.0
 FEWEST_DEATHS = 5
@@ -90,11 +90,11 @@ def describe(burst: Sequence[Death], stretches: Iterable[Stretch]) -> Incident:
     failing.pop("", None)
 
     lines = _by_signature(burst)
-    lines.append(f"hit: {_some([f'{module} ({count})' for module, count in hit.most_common()])}")
+    lines.append("hit: " + listed([f"{module} ({count})" for module, count in hit.most_common()], _MOST_NAMES))
     if otherwise := sorted(module for module, bad in failing.items() if bad):
-        lines.append(f"running then, and failed in other ways: {_some(otherwise)}")
+        lines.append(f"running then, and failed in other ways: {listed(otherwise, _MOST_NAMES)}")
     spared = sorted(module for module, bad in failing.items() if not bad)
-    lines.append(f"running then, and spared: {_some(spared) or 'none'}")
+    lines.append(f"running then, and spared: {listed(spared, _MOST_NAMES) or 'none'}")
     detail = (
         f"{len(burst):,} deaths by {', '.join(signals)} within {show_duration(max(end - start, 0.01))} "
         f"in {plural(len(hit), 'module')}: likely one cause"
@@ -118,8 +118,3 @@ def _by_signature(burst: Sequence[Death]) -> list[str]:
     if rest := ranked[_MOST_GROUPS:]:
         lines.append(f"{sum(map(len, rest)):,} more, with {plural(len(rest), 'other message')}")
     return lines
-
-
-def _some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
-    return ", ".join(names[:_MOST_NAMES]) + more

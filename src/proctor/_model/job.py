@@ -35,9 +35,8 @@ class Job(Struct, frozen=True, omit_defaults=True):
     # proctor's options that were typed without `--proctor-`. The run is refused if a conftest defines one of them too.
     short_options: tuple[str, ...] = ()
     sys_path: tuple[str, ...] = ()  # the runner's `sys.path`, where it must be that of a program that called pytest
-    coverage: dict[
-        str, Any
-    ] = {}  # under `coverage run`: the arguments for a `Coverage` in each of the runner's processes
+    # Under `coverage run`: the arguments for a `Coverage` in each of the runner's processes.
+    coverage: dict[str, Any] = {}
 
 
 class Console(Protocol):

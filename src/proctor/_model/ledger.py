@@ -132,7 +132,9 @@ class Ledger:
     def _last_moment(self) -> float:
         """The latest time that any event mentions."""
         moments = [each.start + each.duration for test in self.tests for each in test.attempts]
-        moments += (each.at for each in (*self._running.values(), *self._samples[-1:], *self.incidents))
+        moments += (began.at for began in self._running.values())
+        moments += (sample.at for sample in self._samples[-1:])
+        moments += (incident.at for incident in self.incidents)
         return max(moments, default=0.0)
 
     def _cut_off(self, end: float) -> Iterator[Incident]:

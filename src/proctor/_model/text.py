@@ -1,6 +1,7 @@
 """Small helpers for text that comes from tests or goes to people."""
 
 import signal
+from collections.abc import Sequence
 
 
 def clean(text: str) -> str:
@@ -18,6 +19,12 @@ def shorten(text: str, limit: int) -> str:
 
 def plural(number: int, noun: str, nouns: str = "") -> str:
     return f"{number:,} {noun if number == 1 else nouns or noun + 's'}"
+
+
+def listed(names: Sequence[str], limit: int, total: int | None = None) -> str:
+    """Such as "a, b and 7 more". Give `total` where `names` holds only the first of them."""
+    more = (total or len(names)) - min(len(names), limit)
+    return ", ".join(names[:limit]) + (f" and {more:,} more" if more else "")
 
 
 def show_duration(seconds: float) -> str:

@@ -16,8 +16,8 @@ from proctor._model.summary import Artifact, Incident
 from proctor._model.text import clean, show_duration
 from proctor._store.files import write_whole
 
-_FILE_CLOCK = 5  # CLOCK_REALTIME_COARSE: the kernel stamps files by it, and it lags time.time() by up to a tick
 _SECOND = 10**9
+_CLOCK_TICK = _SECOND // 50  # the clock by which files are stamped lags behind time.time() by up to this much
 _CHUNK = 1 << 20
 
 _Stamp = tuple[int, int, int] | None
@@ -27,7 +27,7 @@ _Stamp = tuple[int, int, int] | None
 def watching(engine: Engine, run: Run, wanted: Sequence[WantedArtifact]) -> Iterator[None]:
     """Around the execution of a step."""
     before = [_stamp(artifact.path) for artifact in wanted]
-    started = time.clock_gettime_ns(_FILE_CLOCK)
+    started = time.time_ns()
     yield
     step = run.ledger.latest_step()
     for number, (artifact, stamp) in enumerate(zip(wanted, before, strict=True), 1):
@@ -61,7 +61,7 @@ def _not_fresh(path: Path, before: _Stamp, started: int) -> str | None:
     found = path.stat()
     if not stat.S_ISREG(found.st_mode):
         return "is not a file"
-    slack = 2 * _SECOND if found.st_mtime_ns % _SECOND == 0 else 0  # some file systems keep only whole seconds
+    slack = 2 * _SECOND if found.st_mtime_ns % _SECOND == 0 else _CLOCK_TICK  # FAT keeps even seconds
     if found.st_mtime_ns < started - slack:
         return f"is older than its step, by {show_duration(max((started - found.st_mtime_ns) / _SECOND, 0.01))}"
     return "is older than its step, which did not write it" if _stamp(path) == before else None

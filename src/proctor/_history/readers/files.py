@@ -76,15 +76,15 @@ def documents(path: str) -> Iterator[Document]:
 
 
 def _in_folder(top: str) -> Iterator[Document]:
-    trouble: list[OSError] = []
-    for folder, folders, files in os.walk(top, onerror=trouble.append):
+    errors: list[OSError] = []
+    for folder, folders, files in os.walk(top, onerror=errors.append):
         folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in _IGNORED_FOLDERS)
         if store.JOURNAL_FILE in files and store.SUMMARY_FILE in files:  # a run's directory: its logs say the same
             folders[:], files = [], [store.SUMMARY_FILE]
         for name in sorted(files):
             if not name.startswith(".") and os.path.isfile(path := os.path.join(folder, name)):
                 yield from _in_file(path, named=False)
-    yield from (_unreadable(clean(str(error.filename)), error) for error in trouble)
+    yield from (_unreadable(clean(str(error.filename)), error) for error in errors)
 
 
 def _in_file(path: str, named: bool) -> Iterator[Document]:

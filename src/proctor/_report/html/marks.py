@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from proctor._model.summary import TestResult
+from proctor._model.summary import VERDICTS, TestResult
 
 
 class Mark(NamedTuple):
@@ -33,18 +33,7 @@ MARKS = {
     "service": Mark("●", "service"),
     "span": Mark("⊢", "span"),
 }
-TEST_MARKS = (
-    "crashed",
-    "timeout",
-    "failed",
-    "flaky",
-    "quarantined",
-    "not_run",
-    "xpassed",
-    "xfailed",
-    "skipped",
-    "passed",
-)
+TEST_MARKS = [mark for mark in MARKS if mark in (*VERDICTS, "flaky", "quarantined")]
 
 
 def category(test: TestResult) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from proctor._model import verdicts
 from proctor._model.shards import digest, without_parameters
 from proctor._model.summary import Incident
-from proctor._model.text import plural
+from proctor._model.text import listed, plural
 from proctor._report.merge.shards import ShardRun
 from proctor._report.parts import Part
 
@@ -29,7 +29,7 @@ def check_shards(shards: Sequence[ShardRun]) -> Iterator[Incident]:
             what = (
                 f"shard {index} of {count} is given more than once" if count > 1 else "these are whole runs, not shards"
             )
-            yield gate(f"{what}: {_listed(copies)}")
+            yield gate(f"{what}: {listed(copies, _NAMES_SHOWN)}")
     commits = [each.summary.commit or "no commit" for each in shards]
     plans = ["no plan" if each.summary.plan is None else each.summary.plan for each in shards]
     for what, values in (("commits", commits), ("plans", plans)):
@@ -54,7 +54,7 @@ def check_coverage(
     if absent := [shard for shard in shards if shard.share not in took_part]:
         # A red shard has its own reason for stopping early, and keeps the merged run red.
         if unexplained := [shard.name for shard in absent if shard.summary.exit_code in _NOT_RED]:
-            yield gate(f"no share of the tests was run in {_listed(unexplained)}")
+            yield gate(f"no share of the tests was run in {listed(unexplained, _NAMES_SHOWN)}")
         return
     if not complete:
         return
@@ -63,11 +63,12 @@ def check_coverage(
     if division.by_function:  # a parameter's id may differ between shards, or stand for another value
         shares = [list(map(without_parameters, share)) for share in shares]
     names = [name for share in shares for name in share]
-    twice = [name for name, count in Counter(name for share in shares for name in set(share)).items() if count > 1]
+    shards_with = Counter(name for share in shares for name in set(share))
+    twice = sorted(name for name, count in shards_with.items() if count > 1)
     split_function = division.by_function and twice
     if split_function or (len(names), digest(names)) != (division.selected, division.selection):
         detail = f"the shards' {plural(len(names), 'test')} are not the {division.selected:,} selected, each once"
-        report = f"in more than one shard: {_listed(twice)}\n" if twice else ""
+        report = f"in more than one shard: {listed(twice, _NAMES_SHOWN)}\n" if twice else ""
         yield gate(detail, f"{report}Every shard must be given the same --shard-by file, and the same groups.")
 
 
@@ -78,7 +79,7 @@ def gate(detail: str, report: str = "") -> Incident:
 def _missing(present: set[int], count: int) -> Iterator[Incident]:
     if missing := count - sum(1 <= index <= count for index in present):
         looked_at = range(1, min(count, len(present) + _NAMES_SHOWN) + 1)  # a file may claim a billion shards
-        which = _listed([str(index) for index in looked_at if index not in present], missing)
+        which = listed([str(index) for index in looked_at if index not in present], _NAMES_SHOWN, missing)
         yield gate(f"shard {which} of {count} is missing" if missing == 1 else f"shards {which} of {count} are missing")
 
 
@@ -86,10 +87,4 @@ def _disagreement(detail: str, values: Iterable[tuple[str, ShardRun]]) -> Incide
     names = defaultdict(list)
     for value, shard in values:
         names[value].append(shard.name)
-    return gate(detail, "\n".join(f"{value}: {_listed(files)}" for value, files in names.items()))
-
-
-def _listed(names: list[str], total: int = 0) -> str:
-    shown = names[:_NAMES_SHOWN]
-    more = (total or len(names)) - len(shown)
-    return ", ".join(shown) + (f" and {more:,} more" if more else "")
+    return gate(detail, "\n".join(f"{value}: {listed(files, _NAMES_SHOWN)}" for value, files in names.items()))

@@ -51,8 +51,8 @@ def print_closing(
         _tell_github(summary, terminal)
     verdict = verdict_line(summary)
     terminal.print(verdict, status_style(run_word(summary)))
-    if trouble := terminal.trouble:
-        Terminal(sys.stderr, patience=1).print(f"proctor: the report could not be printed: {trouble}\n{verdict}")
+    if error := terminal.error:
+        Terminal(sys.stderr, timeout=1).print(f"proctor: the report could not be printed: {error}\n{verdict}")
 
 
 def _show_tests_and_incidents(layout: Layout, summary: Summary, history: Mapping[str, str]) -> None:

@@ -15,18 +15,18 @@ Line = tuple[Style, str]
 
 _CODES = {"bold": "1", "dim": "2", "red": "1;31", "green": "1;32", "yellow": "1;33"}
 
-_PATIENCE = 10.0  # seconds to wait for a reader that takes nothing, between jobs and after them
-_ENGINE_PATIENCE = 0.25  # the same while a job runs, when waiting would hold up the engine
+_TIMEOUT = 10.0  # seconds to wait for a reader that takes nothing, between jobs and after them
+_TIMEOUT_IN_JOB = 0.25  # the same while a job runs, when waiting would hold up the engine
 _LONGEST_BACKLOG = 8 << 20  # bytes of a job's output kept for a slow reader; the step's log has it all
 
 
 class Terminal:
-    """The engine's console. No method raises, and none waits longer than `patience` for a reader that has stopped."""
+    """The engine's console. No method raises, and none waits longer than `timeout` for a reader that has stopped."""
 
-    def __init__(self, stream: TextIO | None, patience: float = _PATIENCE) -> None:
+    def __init__(self, stream: TextIO | None, timeout: float = _TIMEOUT) -> None:
         self.github = commands.under_github()
         self._stream = stream
-        self._patience = patience
+        self._timeout = timeout
         self._writer = _writer_of(stream)
         self._encoder = codecs.getincrementalencoder(getattr(stream, "encoding", None) or "utf-8")("backslashreplace")
         self._columns = _columns_of(stream)
@@ -37,7 +37,7 @@ class Terminal:
         self._in_group = False
 
     @property
-    def trouble(self) -> str:
+    def error(self) -> str:
         """Why output was lost, if it was. A reader that left, like `head`, wanted no more."""
         if self._writer is None or isinstance(self._writer.error, BrokenPipeError):
             return ""
@@ -47,12 +47,12 @@ class Terminal:
 
     def say(self, text: str) -> None:
         """Dropped if the reader is behind: it would be stale by the time it was read, and the report repeats it."""
-        self._send(b"", hurried=True)
+        self._send(b"", in_job=True)
         if self._writer and self._writer.waiting:
             return
         if not self._teed:
             self._at_line_start = None
-        self._write(f"{self.notice(text)}\n", hurried=True)
+        self._write(f"{self.notice(text)}\n", in_job=True)
         if not self._teed:
             self._at_line_start = None
 
@@ -63,10 +63,10 @@ class Terminal:
         self._teed = True
         if self._writer and self._writer.waiting > _LONGEST_BACKLOG:
             self._dropped += len(data)
-            self._send(b"", hurried=True)
+            self._send(b"", in_job=True)
         elif data:
             self._report_dropped()
-            self._send(data, hurried=True)
+            self._send(data, in_job=True)
             self._at_line_start = data.endswith(b"\n")
 
     def group_marks(self, title: str) -> tuple[str, str] | None:
@@ -111,7 +111,7 @@ class Terminal:
         if self._dropped:
             notice = self.notice(f"{self._dropped:,} bytes are left out here, as nothing read them; the log has them")
             self._dropped = 0
-            self._write(f"{notice}\n", hurried=True)
+            self._write(f"{notice}\n", in_job=True)
 
     def _render(self, lines: Iterable[Line]) -> str:
         shown = []
@@ -120,9 +120,9 @@ class Terminal:
             shown.append(f"\x1b[{_CODES[style]}m{text}\x1b[0m\n" if style and self._colour else f"{text}\n")
         return "".join(shown)
 
-    def _write(self, text: str, hurried: bool = False) -> None:
+    def _write(self, text: str, in_job: bool = False) -> None:
         if text:
-            self._send(self._encoder.encode(self._new_line() + text), hurried)
+            self._send(self._encoder.encode(self._new_line() + text), in_job)
             self._at_line_start = True
 
     def _new_line(self) -> str:
@@ -135,15 +135,15 @@ class Terminal:
             return " " * (_columns_of(self._stream) or self._columns) + "\r"
         return "" if at_start else "\n"
 
-    def _send(self, data: bytes, hurried: bool = False) -> None:
+    def _send(self, data: bytes, in_job: bool = False) -> None:
         if self._writer is None:
             with contextlib.suppress(OSError, ValueError):
                 if self._stream is not None:
                     self._stream.write(data.decode(self._stream.encoding or "utf-8", "replace"))
-        elif hurried:
-            self._writer.send(data, _ENGINE_PATIENCE, limit=_ENGINE_PATIENCE)
+        elif in_job:
+            self._writer.send(data, _TIMEOUT_IN_JOB, limit=_TIMEOUT_IN_JOB)
         else:
-            self._writer.send(data, self._patience)
+            self._writer.send(data, self._timeout)
 
 
 def _writer_of(stream: TextIO | None) -> Writer | None:

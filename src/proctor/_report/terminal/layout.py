@@ -1,6 +1,7 @@
 """Lays text out as lines for the terminal: headings, indented text, lists and tables."""
 
 from collections.abc import Iterable, Sequence
+from itertools import islice, zip_longest
 from typing import TypeVar
 
 from proctor._report.terminal.console import Line, Style
@@ -14,6 +15,13 @@ def status_style(word: str) -> Style:
     if word == "green":
         return "green"
     return "yellow" if word in ("no evidence", "nothing collected", "skipped", "not run") else "red"
+
+
+def aligned(rows: Sequence[Sequence[str]], align: str, indent: int = 0) -> list[str]:
+    """The first row is the header; `align` has < or > for each column. A column with nothing in it is left out."""
+    columns = [number for number in range(len(align)) if any(row[number] for row in rows[1:])]
+    formats = {number: f"{align[number]}{max(len(row[number]) for row in rows)}" for number in columns}
+    return [" " * indent + "  ".join(format(row[n], spec) for n, spec in formats.items()).rstrip() for row in rows]
 
 
 class Layout:
@@ -35,13 +43,10 @@ class Layout:
             self.lines += ((style, " " * indent + line if line else "") for line in text.split("\n"))
 
     def table(self, rows: Sequence[Sequence[str]], align: str, styles: Iterable[Style] = ()) -> None:
-        """The first row is the header; `align` has < or > for each column. A column with nothing in it is left out."""
-        columns = [number for number in range(len(align)) if any(row[number] for row in rows[1:])]
-        widths = {number: max(len(row[number]) for row in rows) for number in columns}
-        row_styles = iter(styles)
-        for position, row in enumerate(rows):
-            cells = (f"{row[number]:{align[number]}{widths[number]}}" for number in columns)
-            self.lines.append((next(row_styles, "") if position else "dim", "  ".join(cells).rstrip()))
+        """`styles` are those of the rows below the header."""
+        header, *body = aligned(rows, align)
+        self.lines.append(("dim", header))
+        self.lines += zip_longest(islice(styles, len(body)), body, fillvalue="")
 
     def fits(self, items: Sequence[object], limit: int) -> bool:
         """Whether a list is shown whole. One item more takes no more room than saying that there is one more."""

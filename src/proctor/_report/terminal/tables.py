@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from proctor._model import verdicts
-from proctor._model.statistics import interval
+from proctor._model.statistics import interval, show_interval, show_rate
 from proctor._model.summary import BAD, RAN, Summary, TestResult
 from proctor._model.text import plural, show_duration
 from proctor._report.parts import Part
@@ -88,17 +88,17 @@ def show_rates(layout: Layout, summary: Summary) -> None:
     failing = sorted((pair for pair in pairs if pair[0]), key=lambda pair: -len(pair[0]) / len(pair[1]))
     if not failing:
         if rounds := max((len({test.round for test in runs}) for runs in runs_of.values()), default=0):
-            most = _percent(interval(0, rounds)[1])
+            most = show_rate(interval(0, rounds)[1])
             layout.text(
                 f"No test failed in {plural(rounds, 'round')}; a failure rate of up to {most} is still possible."
             )
         return
     rows = [["failed", "rate", "95% interval", "in rounds", "test"]]
     for bad, runs in layout.first(failing, _RATES_SHOWN):
-        test, bounds = bad[0], " to ".join(map(_percent, interval(len(bad), len(runs))))
+        test, bounds = bad[0], show_interval(interval(len(bad), len(runs)))
         where = ", ".join(str(each.round) for each in bad[:5]) + (", ..." if len(bad) > 5 else "")
         name = with_asides(one_line(test.id), one_line(test.step or "") if test.step != test.id else "")
-        rows.append([f"{len(bad)}/{len(runs)}", _percent(len(bad) / len(runs)), bounds, where, name])
+        rows.append([f"{len(bad)}/{len(runs)}", show_rate(len(bad) / len(runs)), bounds, where, name])
     layout.heading("failure rates")
     layout.table(rows, ">>><<")
     layout.count_rest(failing, _RATES_SHOWN)
@@ -113,7 +113,3 @@ def _kept_at(run_id: str, name: str) -> str:
         return one_line(os.path.relpath(path) if name and os.path.exists(path) else name)
     except (OSError, ValueError):
         return one_line(name)
-
-
-def _percent(share: float) -> str:
-    return f"{share:.0%}" if share in (0, 1) else f"{share:.2%}" if share < 0.01 else f"{share:.1%}"

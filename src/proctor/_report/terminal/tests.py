@@ -116,14 +116,12 @@ def show_history(layout: Layout, history: Mapping[str, str]) -> None:
 
 
 def show_quarantine(layout: Layout, summary: Summary) -> None:
-    """One line for the quarantines in force and one for those whose date has passed; in full, one for each reason."""
-    groups = quarantines(summary)
-    for expired, label in ((False, "quarantined"), (True, "quarantined past their date")):
-        entries = [_quarantine_entry(layout, group) for group in groups if group.expired == expired]
-        if not layout.fits(entries, _QUARANTINES_SHOWN):
-            entries[_QUARANTINES_SHOWN:] = [f"{len(entries) - _QUARANTINES_SHOWN} more reasons in `proctor report`"]
-        for line in entries if layout.full or not entries else ["; ".join(entries)]:
-            layout.text(f"proctor: {label}: {line}", style="yellow")
+    """All on one line; in the full report, a line for each reason."""
+    entries = [_quarantine_entry(layout, group) for group in quarantines(summary)]
+    if not layout.fits(entries, _QUARANTINES_SHOWN):
+        entries[_QUARANTINES_SHOWN:] = [f"{len(entries) - _QUARANTINES_SHOWN} more reasons in `proctor report`"]
+    for line in entries if layout.full or not entries else ["; ".join(entries)]:
+        layout.text(f"proctor: quarantined: {line}", style="yellow")
 
 
 def _quarantine_entry(layout: Layout, group: Quarantine) -> str:

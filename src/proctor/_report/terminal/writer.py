@@ -29,8 +29,8 @@ class Writer:
     def waiting(self) -> int:
         return len(self._backlog)
 
-    def send(self, data: bytes, patience: float, limit: float = float("inf")) -> None:
-        """Stop waiting once the reader has taken nothing for `patience` seconds, or after `limit` seconds in all."""
+    def send(self, data: bytes, timeout: float, limit: float = float("inf")) -> None:
+        """Stop waiting once the reader has taken nothing for `timeout` seconds, or after `limit` seconds in all."""
         with self._changed:
             if self.error:
                 return
@@ -38,7 +38,7 @@ class Writer:
             if data and not self._backlog:
                 threading.Thread(target=self._drain, name="proctor-output", daemon=True).start()
             self._backlog += data
-            while self._backlog and (wait := min(patience - self._idle, end - time.monotonic(), 0.1)) > 0:
+            while self._backlog and (wait := min(timeout - self._idle, end - time.monotonic(), 0.1)) > 0:
                 self._idle += wait
                 self._changed.wait(wait)
 

@@ -136,6 +136,6 @@ try {
   new Page(await Run.load());
 } catch (error) {
   byId("explorer").hidden = true;
-  byId("trouble").textContent = `The timeline and the tests cannot be shown: the file is damaged, or this browser is too old (${error.message}).`;
-  byId("trouble").hidden = false;
+  byId("load-error").textContent = `The timeline and the tests cannot be shown: the file is damaged, or this browser is too old (${error.message}).`;
+  byId("load-error").hidden = false;
 }

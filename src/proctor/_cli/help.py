@@ -1,7 +1,5 @@
 """The running options, as --help shows them."""
 
-import shutil
-import textwrap
 from collections.abc import Iterable
 
 from proctor._config.options import GROUPS
@@ -14,8 +12,11 @@ _FOOT = (
 )
 
 
-def help_text(usage: str, about: str, own: Iterable[tuple[str, str]] = ()) -> str:
-    """`own` lists the options that only this command has, each with its meaning."""
+def print_help(usage: str, about: str, own: Iterable[tuple[str, str]] = ()) -> int:
+    """`own` lists the options that only this command has, each with its meaning. Returns the exit status."""
+    import shutil
+    import textwrap
+
     width = min(max(shutil.get_terminal_size().columns, 60), 120)
     groups = {"Options": [*own, ("-h, --help", "Show this text.")]}
     for title, options in GROUPS.items():
@@ -28,4 +29,5 @@ def help_text(usage: str, about: str, own: Iterable[tuple[str, str]] = ()) -> st
         for name, meaning in rows:
             first = f"  {name}".ljust(_NAME_WIDTH)
             lines.append(textwrap.fill(meaning, width, initial_indent=first, subsequent_indent=" " * _NAME_WIDTH))
-    return "\n".join([*lines, "", textwrap.fill(_FOOT, width)])
+    print(*lines, "", textwrap.fill(_FOOT, width), sep="\n", flush=True)
+    return 0
