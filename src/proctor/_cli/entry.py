@@ -10,7 +10,7 @@ def main(argv: list[str] | None = None, **job_fields: object) -> int:
     if sys.platform != "linux":
         print("proctor: error: proctor needs Linux", file=sys.stderr)
         return 4
-    from proctor._process import early
+    from proctor._worker import early
 
     _open_standard_streams()
     if argv[:1] == ["run"]:

@@ -1,101 +1,113 @@
 """`exec`: any command as one test."""
 
-from __future__ import annotations
-
-import errno
-import os
+import contextlib
 import shlex
-from typing import TYPE_CHECKING
+import textwrap
 
-from proctor._engine import post_mortem
-from proctor._engine.devices import Devices
-from proctor._engine.supervised import Supervised
-from proctor._model import events
-from proctor._model.settings import DEFAULT_TIMEOUT, RetryCause
-from proctor._model.summary import Attempt, Verdict
-from proctor._model.text import clean
+from proctor._engine.environment import Environment
+from proctor._engine.output_tap import OutputTap
+from proctor._engine.pool import Pool
+from proctor._engine.run_state import RunState
+from proctor._engine.step import StepRecord
+from proctor._model import events as journal
+from proctor._model.job import Job
+from proctor._model.overrides import OptionResolver
+from proctor._model.settings import RETRY_CAUSES, Settings
+from proctor._model.summary import BAD, Attempt
+from proctor._os.keepers import Launch
+from proctor._protocol.messages import CollectedTest
+from proctor._schedule.catalog import Catalog, Test
+from proctor._worker import events
+from proctor._worker.clock import Limits
+from proctor._worker.place import Place
 
-if TYPE_CHECKING:
-    from proctor._engine.stage import Stage
-    from proctor._process.launch import Launch
 
-RETRY_CAUSES: dict[Verdict, RetryCause] = {"crashed": "crash", "timeout": "timeout", "failed": "failure"}
-_NOT_FOUND, _NOT_EXECUTABLE = 127, 126  # as shells have it
+def as_test(name: str) -> Test:
+    return Catalog(OptionResolver(())).add_unplaced(CollectedTest(name, "", 0))[0]
 
 
-class Command(Supervised):
-    """One attempt."""
+def start_command(state: RunState, pool: Pool, number: int, test: Test, launch: Launch, settings: Settings) -> None:
+    """The one way in which a command is run, for `exec` and for the trials of `compare`."""
+    writes_to_console = launch.foreground and not launch.stdout.endswith(".log")
+    log = "" if writes_to_console else launch.stdout
+    place = Place("main", test.id, "", log, writes_to_console, uses_gpus=settings.gpus is not None)
+    worker = pool.add(number, state.resources.launcher.start_command(launch), place, Limits(settings))
+    worker.progress.begin_command(test, state.now())
 
-    def __init__(self, stage: Stage, name: str, launch: Launch) -> None:
-        super().__init__(stage, "main")
-        self.subject, self.phase = name, "call"
-        self._log = launch["log"]
-        self._log_start = os.path.getsize(self._log) if self._log else 0
-        self._start = stage.run.elapsed()
-        self._leaks_alive = len(stage.run.leaks.alive)
-        self.test_began = self._start
-        self.set_clock(DEFAULT_TIMEOUT if stage.settings.timeout is None else stage.settings.timeout)
-        self.slot = stage.engine.start(launch, self.child, agent=False)
 
-    def tick(self) -> None:
-        self.pid = self.child.pid
+class Command:
+    def __init__(self, state: RunState, job: Job, environment: Environment, record: StepRecord, pool: Pool) -> None:
+        self._state = state
+        self._job = job
+        self._environment = environment
+        self._record = record
+        self._pool = pool
+        self._test = as_test(job.name or shlex.join(job.args))
+        self._owner = (job.round, "main")
 
-    def doing(self) -> str:
-        return f"{self.subject} running"
+    def run(self) -> None:
+        settings = self._job.settings
+        self._record.record(journal.Selected([(self._test.id, "")]))
+        for retries_left in range(settings.retries, -1, -1):
+            attempt = self._attempt()
+            self._record.step.runner_status = attempt.status or 0
+            if attempt.verdict in ("crashed", "timeout"):
+                self._state.private.renew(self._owner)
+            if not retries_left or RETRY_CAUSES.get(attempt.verdict) not in settings.retry_on or self._pool.now.stop:
+                return
+            self._record.say(f"{self._test.id}: {attempt.message}; trying again")
+            if not self._pause(settings.retry_delay):
+                return
 
-    def output(self) -> dict[str, str]:
-        return {"stdout": post_mortem.tail_of(self._log, self._log_start)} if self._log else {}
+    def _pause(self, seconds: float) -> bool:
+        """Returns whether the run goes on."""
+        pool = self._pool
+        until = pool.now.clock + seconds
+        while pool.now.clock < until and not pool.now.stop:
+            pool.wait(until)
+            self._record.flush(pool.now)
+        return not pool.now.stop
 
-    async def attempt(self) -> Attempt:
-        await self.watch()
-        stage, status = self.stage, self.child.status
-        attempt = Attempt(verdict="not_run", pid=self.child.pid, start=self._start, leaks_alive=self._leaks_alive)
-        attempt.duration = attempt.call_duration = round(stage.run.elapsed() - self._start, 6)
-        attempt.activities = [activity for activity, _ in self.children.values()]
-        if stage.settings.timings:
-            attempt.cpu, attempt.cpu_wait = self.child.cpu, sum(waited for _, waited in self.children.values())
-        if self.intervention in (None, "timeout"):
-            if self.child.errno:
-                attempt.verdict, attempt.message = "failed", f"{self.subject} {self.child.trouble}"
-                attempt.status = _NOT_FOUND if self.child.errno == errno.ENOENT else _NOT_EXECUTABLE
-                stage.say(attempt.message)
-            elif self.intervention is None and status is not None and status >= 0:
-                attempt.verdict, attempt.status = "failed" if status else "passed", status
-                attempt.message = f"exited with status {status}" if status else ""
-                await self.report_leftovers()
-            else:
-                self._record_mishap(attempt)
-        if attempt.verdict != "passed":
-            attempt.output = {name: stage.text(text) for name, text in self.output().items() if text}
-        if await self.clear_tree():
-            stage.engine.release(self.slot)
+    def _attempt(self) -> Attempt:
+        job, environment, record, pool = self._job, self._environment, self._record, self._pool
+        launch = environment.launch(job.args, self._owner, record.log, job.output != "log", environment.own_devices)
+        with contextlib.closing(OutputTap(launch, self._state.recorder.directory)) as tap:
+            start_command(self._state, pool, 0, self._test, tap.launch, job.settings)
+            record.began(0, "main", None, self._state.elapsed())
+            last: list[object] = []
+            while pool.workers:
+                for _, event in pool.poll(pool.wait()):
+                    if isinstance(event, events.Slow):
+                        record.say(event.text)
+                    else:
+                        last.append(event)
+                record.flush(pool.now)
+            while not tap.finish() and not self._state.now().stop:
+                self._state.resources.signals.read()
+            return self._conclude(last, tap.tails())
+
+    def _conclude(self, last: list[object], output: dict[str, str]) -> Attempt:
+        """`output` is the end of what the command wrote to proctor's own streams."""
+        record, attempt = self._record, Attempt(verdict="not_run")
+        quoted = "".join(f"\ncaptured {name}:\n{textwrap.indent(text.rstrip(), '  ')}" for name, text in output.items())
+        for event in last:
+            match event:
+                case events.TestEnded(attempts=[attempt]):
+                    attempt.call_duration = attempt.duration
+                    if attempt.verdict in BAD:
+                        attempt.output = attempt.output or output
+                        attempt.detail += quoted * bool(attempt.detail)
+                    record.attempted(0, [attempt])
+                case events.Happened():
+                    record.happened(event.incident, "main")
+                case events.CutShort():
+                    record.cut_short(event)
+                case events.Seen(what="note"):
+                    record.note(str(event.facts["text"]))
+                case events.WorkerExit():
+                    if event.incident:
+                        event.incident.report += quoted
+                        record.happened(event.incident, "main")
+                    if event.status and event.status.errno:
+                        record.say(attempt.message)
         return attempt
-
-    def _record_mishap(self, attempt: Attempt) -> None:
-        if self.intervention is None:
-            self.examine_remains(self.child.status)
-        incident = self.incident(self.child.status, fatal=False)
-        self.stage.happened(incident)
-        attempt.verdict = "timeout" if incident.kind == "timeout" else "crashed"
-        attempt.signal, attempt.message, attempt.detail = incident.signal, incident.detail, incident.report
-
-
-async def run_command(stage: Stage) -> None:
-    job, settings = stage.job, stage.settings
-    name = stage.text(job.name or shlex.join(job.args))
-    stage.run.record(events.Selected([(name, "")]))
-    devices, owner = Devices(stage), (job.round, "main")
-    for retries_left in range(settings.retries, -1, -1):
-        attached = job.output != "log"
-        launch = stage.surroundings.launch(job.args, owner, stage.log, attached, devices.variables(devices.all))
-        command = Command(stage, name, launch)
-        attempt = await command.attempt()
-        attempt.message = clean(attempt.message)
-        stage.run.record(events.Attempted(0, attempt))
-        stage.step.runner_status = attempt.status or 0
-        if attempt.verdict in ("crashed", "timeout"):
-            stage.run.private.renew(owner)
-            await devices.wait_until_free(command)
-        if not retries_left or RETRY_CAUSES.get(attempt.verdict) not in settings.retry_on or stage.stopping:
-            return
-        stage.say(f"{name}: {attempt.message}; trying again")

@@ -3,13 +3,14 @@
 import contextlib
 import os
 import re
-import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 
+from proctor._agent.experiments import limits
 from proctor._model.secrets import SAFE_VARIABLES
 from proctor._model.summary import Machine
 from proctor._model.text import clean
-from proctor._process.machine import usable_cpus
+from proctor._os import machine
 
 _HASH = re.compile(r"[0-9a-f]{40,64}")
 
@@ -26,6 +27,8 @@ def checkout() -> tuple[str | None, str | None]:
             return head, None
         if _HASH.fullmatch(commit := (git / head.removeprefix("ref: ")).read_text().strip()):
             return commit, head.removeprefix("ref: refs/heads/")
+    import subprocess
+
     with contextlib.suppress(OSError, ValueError, subprocess.SubprocessError):
         argv = ["git", "rev-parse", "HEAD", "--abbrev-ref", "HEAD"]
         done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, timeout=10, check=True)
@@ -34,15 +37,15 @@ def checkout() -> tuple[str | None, str | None]:
     return os.environ.get("GITHUB_SHA"), None
 
 
-def machine(gpus: list[str]) -> Machine:
-    system = os.uname()
+def describe_machine(gpus: Sequence[str]) -> Machine:
     return Machine(
-        host=clean(system.nodename),
-        platform=f"{system.sysname} {system.release} {system.machine}",
-        cpus=usable_cpus(),
-        gpus=gpus,
-        variables=sorted(map(clean, os.environ)),
-        values={name: clean(os.environ[name]) for name in SAFE_VARIABLES if name in os.environ},
+        host=machine.host(),
+        platform=machine.description(),
+        cpus=machine.usable_cpus(),
+        gpus=list(gpus),
+        variables=sorted(os.environ),
+        values={name: os.environ[name] for name in SAFE_VARIABLES if name in os.environ},
+        limits=limits.current(),
     )
 
 

@@ -1,75 +1,27 @@
-"""A run: the steps that it executes, its record, and its deadline."""
-
-from __future__ import annotations
+"""A run, as its caller sees it: it executes one job after another, and gives one summary."""
 
 import contextlib
-import os
-import signal
-import time
 import traceback
-from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
-import msgspec
+from msgspec.structs import replace
 
-from proctor import __version__
-from proctor._engine import provenance
-from proctor._engine.leaks import LeakBook
-from proctor._engine.private import PrivateDirectories
-from proctor._engine.stage import Stage, blank_step
+from proctor._engine.environment import Environment
+from proctor._engine.pool import Pool
+from proctor._engine.run_state import RunState
+from proctor._engine.step import StepRecord, blank_step
 from proctor._model import events, verdicts
-from proctor._model.bursts import find_bursts
 from proctor._model.errors import UsageError
-from proctor._model.job import Console, Job
+from proctor._model.job import Job
 from proctor._model.ledger import Ledger
 from proctor._model.summary import Incident, Step, Summary
-from proctor._model.text import clean, show_duration, signal_name
-from proctor._store.journal import new_run_id
-from proctor._store.recorder import Recorder
-
-if TYPE_CHECKING:
-    from proctor._engine.engine import Engine
-
-
-class Deadline:
-    def __init__(self, seconds: float, now: float) -> None:
-        self.seconds = seconds
-        self.due = now + seconds
-        self.recorded = False
 
 
 class Run:
-    def __init__(
-        self,
-        engine: Engine,
-        command: str,
-        console: Console,
-        plan: str | None,
-        deadline: float,
-        keep: bool,
-        gpus: list[str],
-    ) -> None:
-        self.engine, self.console, self.keep = engine, console, keep
-        self.began = time.monotonic()
-        self.junit_paths: list[Path] = []
-        self.private = PrivateDirectories()
-        self.leaks = LeakBook(self)
-        self._deadlines = [Deadline(deadline, engine.signals.now())] if deadline else []
-        commit, branch = provenance.checkout() if keep else (None, None)
-        start = events.RunStarted(
-            format=events.JOURNAL_FORMAT,
-            id=new_run_id(),
-            version=__version__,
-            command=command,
-            plan=plan,
-            started=time.time(),
-            cwd=clean(os.getcwd()),
-            commit=commit,
-            branch=branch,
-            machine=provenance.machine(gpus),
-        )
-        self.recorder = Recorder(start, keep, os.environ)
+    def __init__(self, state: RunState) -> None:
+        self.recorder = state.recorder
+        self._state = state
 
     @property
     def ledger(self) -> Ledger:
@@ -79,90 +31,98 @@ class Run:
     def directory(self) -> Path | None:
         return self.recorder.directory
 
+    @property
+    def junit_paths(self) -> list[Path]:
+        """The JUnit files that pytest's own configuration has asked for."""
+        return self._state.junit_paths
+
     def elapsed(self) -> float:
-        return round(time.monotonic() - self.began, 6)
+        return self._state.elapsed()
 
     def record(self, event: events.Event) -> None:
         self.recorder.record(event)
 
-    @contextlib.contextmanager
-    def deadline(self, seconds: float) -> Iterator[None]:
+    def deadline(self, seconds: float) -> contextlib.AbstractContextManager[None]:
         """A further deadline, for what is executed within."""
-        own = [Deadline(seconds, self.engine.signals.now())] if seconds else []
-        self._deadlines += own
-        try:
-            yield
-        finally:
-            self._deadlines = [each for each in self._deadlines if each not in own]
-
-    def overdue(self) -> Deadline | None:
-        return next((each for each in self._deadlines if self.engine.signals.now() >= each.due), None)
-
-    def postpone(self, seconds: float) -> None:
-        for each in self._deadlines:
-            each.due += seconds
+        return self._state.deadlines.within(seconds)
 
     @property
     def expired(self) -> bool:
         """Whether a deadline has passed. To find that it has is to record it."""
-        if incident := self.deadline_incident():
-            self.record(events.Happened(incident))
-        return self.overdue() is not None
+        if incident := self._state.deadlines.take_incident():
+            self.record(events.Happened(replace(incident, at=self.elapsed())))
+        return self._state.deadlines.passed
 
-    def deadline_incident(self) -> Incident | None:
-        """The incident for a deadline that has passed, once."""
-        if (deadline := self.overdue()) is None or deadline.recorded:
-            return None
-        deadline.recorded = True
-        detail = f"the deadline of {show_duration(deadline.seconds)} has passed"
-        return Incident(kind="timeout", phase="run", detail=detail, at=self.elapsed(), fatal=True)
+    def cancel(self) -> None:
+        """Stop this run as Ctrl-C would, but not the engine. Any thread may call it."""
+        self._state.cancelled = True
 
     def execute(self, job: Job) -> Step:
-        if self.engine.interrupted or self.expired:
-            self.skip(job, "not_run", "interrupted" if self.engine.interrupted else "the deadline has passed")
+        """Raises UsageError if the job cannot be done as it is asked."""
+        self._state.resources.signals.read()
+        if self._state.interruption():
+            self.skip(job, "not_run", "interrupted")
+        elif self.expired:
+            self.skip(job, "not_run", "the deadline has passed")
         else:
-            self.recorder.add_secrets(job.settings.env, job.args)
-            self._perform(Stage(self, job))
+            self._execute(job)
         return self.ledger.latest_step()
 
-    def _perform(self, stage: Stage) -> None:
-        """A fault in proctor itself still ends the tree, and leaves red reports."""
+    def _execute(self, job: Job) -> None:
+        state, launcher = self._state, self._state.resources.launcher
+        environment = Environment.for_job(state, job)
+        record, pool = StepRecord(state, job, environment), Pool(state)
         try:
-            self.engine.complete(stage.perform())
+            with environment.under_load():
+                self._supervise(job, environment, record, pool)
         except UsageError:
+            record.step.runner_status = verdicts.USAGE_ERROR
+            if pool.workers:
+                launcher.end_everything()
             raise
-        except Exception as error:
-            self.engine.end_everything()
-            stage.step.runner_status, stage.step.reported = verdicts.INTERNAL_ERROR, False
-            self.record(events.StepEnded(stage.step))
+        except Exception as error:  # a fault in proctor itself still ends every process, and leaves red reports
+            launcher.end_everything()
+            record.step.runner_status, record.step.reported = verdicts.INTERNAL_ERROR, False
             detail, report = f"internal error in proctor: {error!r}", traceback.format_exc()
-            stage.happened(Incident(kind="error", phase="run", detail=detail, report=report, fatal=True))
+            record.happened(Incident(kind="error", phase="run", detail=detail, report=report, fatal=True))
+        finally:
+            for incident in pool.end_leftovers():
+                record.happened(incident)
+            launcher.end_job(keep_templates=job.forked)
+            record.end()
+
+    def _supervise(self, job: Job, environment: Environment, record: StepRecord, pool: Pool) -> None:
+        if job.runner == "exec":
+            from proctor._engine.command import Command
+
+            Command(self._state, job, environment, record, pool).run()
+        else:
+            from proctor._engine.dispatcher import Dispatcher
+
+            Dispatcher(self._state, job, environment, record, pool).run()
 
     def skip(self, job: Job, state: Literal["skipped", "not_run"], reason: str) -> None:
-        step = msgspec.structs.replace(blank_step(job, self.elapsed()), state=state, reason=clean(reason))
-        self.record(events.StepStarted(step))
+        self.record(events.StepStarted(replace(blank_step(job, self.elapsed()), state=state, reason=reason)))
 
     def end_leaks(self) -> None:
-        self.engine.complete(self.leaks.end_kept())
+        """End the processes that were to be kept until the run's end."""
+        kept, self._state.kept = self._state.kept, []
+        for incident in self._state.end_leftovers(kept, everything=True):
+            self.record(events.Happened(replace(incident, at=self.elapsed())))
 
     def finish(self) -> Summary:
         self.end_leaks()
-        stop = self.engine.interrupted
-        if stop and not any(each.kind == "interrupted" for each in self.ledger.incidents):
-            self.record(events.Happened(self.interruption(stop)))
+        signals = self._state.resources.signals
+        signals.read()
+        interruption = self._state.interruption()
+        if interruption and not any(each.kind == "interrupted" for each in self.ledger.incidents):
+            self.record(events.Happened(interruption))
         if sum(each.signal is not None for each in self.ledger.incidents) > 1:
+            from proctor._model.bursts import find_bursts
+
             for burst in find_bursts(self.ledger.summary()):
                 self.record(events.Happened(burst))
-        self.record(events.RunEnded(self.elapsed(), stop))
+        self.record(events.RunEnded(self.elapsed(), signals.stop))
         summary = self.recorder.finish()
-        self.discard_files()
+        self._state.close()
         return summary
-
-    def interruption(self, number: int) -> Incident:
-        cause = "Ctrl-C" if number == signal.SIGINT and self.engine.signals.from_terminal else signal_name(number)
-        return Incident(kind="interrupted", phase="run", detail=f"stopped by {cause}", at=self.elapsed())
-
-    def discard_files(self) -> None:
-        self.private.remove()
-        self.recorder.discard()
-        self.engine.forget(self)

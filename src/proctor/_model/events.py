@@ -35,7 +35,7 @@ class Selected(_Event):
 
 
 class Held(_Event):
-    """Written before the worker hears of these tests."""
+    """Only the journals of release 0.1 have it."""
 
     worker: str
     tests: list[int]

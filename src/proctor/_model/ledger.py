@@ -97,10 +97,11 @@ class Ledger:
         own = [each for each in self.incidents if (each.step, each.round) == (step.name, step.round)]
         return replace(step, exit_code=verdicts.step_status(step, self.latest_tests(), own))
 
-    def summary(self) -> Summary:
+    def summary(self, so_far: float | None = None) -> Summary:
+        """`so_far` is the time of a run that is known to be going on, and so was not cut off."""
         incidents = list(self.incidents)
-        duration = self._end.duration if self._end else self._last_moment()
-        if self._end is None:
+        duration = self._end.duration if self._end else so_far or self._last_moment()
+        if self._end is None and so_far is None:
             incidents += self._cut_off(duration)
         steps = self._judged_steps(incidents)
         start = self.start

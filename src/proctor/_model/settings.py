@@ -11,6 +11,7 @@ Dist = Literal["load", "loadfile", "loadscope", "loadgroup"]
 Isolation = Literal["none", "module", "test"]
 
 DEFAULT_TIMEOUT = 600.0
+RETRY_CAUSES: dict[str, RetryCause] = {"crashed": "crash", "timeout": "timeout", "failed": "failure"}  # by verdict
 
 
 class TestOptions(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, rename="kebab"):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing_extensions import dataclass_transform
+    from typing_extensions import Self, dataclass_transform
 else:
 
     def dataclass_transform():
@@ -27,6 +27,9 @@ class Record:
 
     def values(self) -> tuple[object, ...]:
         return tuple(getattr(self, name) for name in self._names())
+
+    def replace(self, **changes: object) -> Self:
+        return type(self)(*self.values(), **changes)
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and other.values() == self.values()

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from proctor._engine.engine import Engine
-from proctor._engine.stage import blank_step
+from proctor._engine.step import blank_step
 from proctor._model import events, verdicts
 from proctor._model.errors import UsageError
 from proctor._model.job import Console, Job

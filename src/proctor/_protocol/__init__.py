@@ -8,3 +8,5 @@
 A test has two numbers. Its *position* is its index in one process's own collection. Its *number* is its index in the
 run's selection, and is the same in every process. An agent learns both from `commands.RunTests`.
 """
+
+LINK_VARIABLE = "PROCTOR_LINK"  # tells a new agent its token and the supervisor's address, with a space between them

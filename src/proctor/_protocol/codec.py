@@ -7,8 +7,6 @@ from typing import Any
 
 from . import commands, messages, replay
 
-LINK_VARIABLE = "PROCTOR_LINK"  # tells a new agent its token and the supervisor's address, with a space between them
-
 _MARSHAL_VERSION = 4  # every supported Python reads it, whichever wrote it
 _TYPES: list[Any] = [
     each

@@ -26,6 +26,7 @@ class Start(NamedTuple):
     selected_elsewhere: bool = False  # keep what a hook would deselect: another process has fixed the selection
     preload: tuple[str, ...] = ()  # to import first, in a process that no template has imported them for
     preloaded: bool = False  # something was imported before pytest began, here or in the template
+    lists_preloadable: bool = False  # send `messages.Preloadable`
     sys_path: tuple[str, ...] = ()  # the lead's, in which `preload` is looked for
     foreign: bool = False  # the interpreter is the user's own choice, by --python
     fast: bool = False
@@ -104,6 +105,7 @@ class Interrupt(NamedTuple):
     phase: TestPhase
     text: str
     ends_run: bool  # the test is cut short rather than failed: tear everything down, and leave with status 1
+    last: bool = False  # run no test after this one: the rest need a new process, for its new --private directories
 
 
 class Proceed(NamedTuple):
@@ -140,7 +142,7 @@ class Fork(NamedTuple):
     The keeper's end of its connection to the supervisor comes with this command, as a shared file.
     """
 
-    link: str  # what the variable `codec.LINK_VARIABLE` would hold
+    link: str  # what the variable `LINK_VARIABLE` would hold
     environment: dict[str, str]  # the variables in which it differs from the template
     log: str  # where both output streams go; empty to keep the template's
     foreground: bool

@@ -64,6 +64,7 @@ class Configured(NamedTuple):
     random_seed: int | None = None
     run_id: str | None = None  # xdist's --testrunuid
     junit: dict[str, Any] | None = None  # the fields of `JUnitOptions`
+    collects_all: bool = False  # no path, name, `-k` or the like leaves out a part of the suite
 
 
 class Ready(NamedTuple):
@@ -126,9 +127,10 @@ class Collected(NamedTuple):
 
 
 class Preloadable(NamedTuple):
-    """Under `--fast`: the installed libraries that a template may import for the next run."""
+    """The installed libraries that a template may import for the next run."""
 
     modules: list[str]
+    unsafe: tuple[str, ...] = ()  # those that it must not, whatever another process says
 
 
 # Tests.

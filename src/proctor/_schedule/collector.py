@@ -8,7 +8,7 @@ from proctor._schedule.catalog import Catalog, Test
 from proctor._schedule.decisions import AddTests, Decision, SkipTest
 from proctor._schedule.devices import Devices
 from proctor._schedule.queue import Queue
-from proctor._schedule.rules import Rules
+from proctor._schedule.rules import Rules, imported_modules
 from proctor._schedule.survey import Survey
 from proctor._schedule.workers import Worker
 
@@ -29,12 +29,14 @@ class Collector:
         self._queue = queue
         self._devices = devices
         self._extra_ids: set[str] = set()
+        self._awaits_plan = rules.has_own_scheduler
 
     def take_listing(self, listed: Listed, lost: Collection[str]) -> list[Decision]:
         rules = self._rules
         if self.has_selection or self.survey:
             return []
-        modules = [each for each in listed.modules if each not in lost and (rules.modules is None or each in rules.modules)]
+        wanted = imported_modules(rules.modules, rules.first)
+        modules = [each for each in listed.modules if each not in lost and (wanted is None or each in wanted)]
         if rules.isolated and (listed.needs_whole_suite or rules.narrows):
             self.survey = Survey(modules)
             return []
@@ -69,7 +71,7 @@ class Collector:
 
     def take_plan(self, lanes: Sequence[Sequence[int]] | None) -> None:
         """Without `lanes`, the tests are divided as if the suite had no scheduler."""
-        tests, self.unplanned = self.unplanned or [], None
+        tests, self.unplanned, self._awaits_plan = self.unplanned or [], None, False
         slots: list[int] = []
         if lanes is not None:
             possible = {test.number: test for test in tests}
@@ -97,11 +99,11 @@ class Collector:
         elif rules.order is not None:
             self.has_lanes = bool(chosen.lanes)
             self._share(tests, [chosen.lanes[test.number] for test in tests] if chosen.lanes else (), keeps_order=True)
-        elif rules.has_own_scheduler:
+        elif self._awaits_plan:
             self.unplanned = tests
         else:
             self._queue.in_order = collected.order == "strict"
-            self._share(tests, (), keeps_order=collected.order != "free" or rules.workers == 1)
+            self._share(tests, (), keeps_order=collected.order != "free" or rules.workers == 1 or bool(rules.first))
 
     def _share(self, tests: Sequence[Test], lanes: Sequence[int], keeps_order: bool, first: bool = False) -> None:
         rules = self._rules

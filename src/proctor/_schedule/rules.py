@@ -19,6 +19,7 @@ class Rules:
     runs_tests: bool = True  # false where they are only to be listed
     order: Sequence[Sequence[str]] | None = None  # as in `Job`
     modules: Sequence[str] | None = None  # as in `Job`
+    first: Sequence[str] = ()  # as in `Job`
     seed_may_differ: bool = False  # the hash seed is the user's own, so the other shards may have another
     durations: Mapping[str, float] = field(default_factory=dict)  # of slow tests and modules in earlier runs
     shard_durations: Mapping[str, float] = field(default_factory=dict)  # from --shard-by
@@ -34,10 +35,15 @@ class Rules:
     @property
     def narrows(self) -> bool:
         """Whether some of the collected tests may be left out."""
-        return self.order is not None or self.settings.shard is not None
+        return self.order is not None or self.settings.shard is not None or bool(self.first)
 
     @property
     def collects_on_demand(self) -> bool:
         """Whether each worker imports only the modules whose tests it runs."""
         needs_whole_suite = self.narrows or self.has_own_scheduler or self.dist == "loadgroup"
         return self.settings.fast and self.workers > 1 and not self.isolated and not needs_whole_suite
+
+
+def imported_modules(modules: Sequence[str] | None, first: Sequence[str]) -> tuple[str, ...] | None:
+    """The test modules that a job needs; None for all. The arguments are as in `Job`."""
+    return None if modules is None else tuple(dict.fromkeys([*modules, *(each.partition("::")[0] for each in first)]))

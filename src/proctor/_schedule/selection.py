@@ -22,9 +22,14 @@ class Selection:
 def select(found: Sequence[CollectedTest], rules: Rules) -> Selection:
     if rules.order is not None:
         return _in_order(found, rules.order)
-    if rules.settings.shard is not None:
-        return _shard(found, rules, *rules.settings.shard)
-    return Selection(range(len(found)))
+    chosen = _shard(found, rules, *rules.settings.shard) if rules.settings.shard else Selection(range(len(found)))
+    if not rules.first:
+        return chosen
+    first = set(rules.first)
+    early = [at for at in chosen.positions if found[at].id in first]
+    rest = [at for at in chosen.positions if found[at].id not in first]
+    wanted = [at for at in rest if rules.modules is None or found[at].module in rules.modules]
+    return Selection([*early, *wanted], shard=chosen.shard)
 
 
 def group_key(test: CollectedTest, dist: str) -> str | None:
@@ -56,7 +61,7 @@ def _shard(found: Sequence[CollectedTest], rules: Rules, index: int, count: int)
     if rules.seed_may_differ:
         # Under another hash seed, parameters that come from a set get other ids. So the shards divide the functions,
         # and every value runs in the shard that has its function.
-        ids, durations = [_function(each) for each in ids], _mean_by_function(rules)
+        ids, durations = [shards.without_parameters(each) for each in ids], _mean_by_function(rules)
     dist = "loadfile" if rules.settings.isolate == "module" else rules.dist
     positions = shards.share(ids, _groups(ids, found, dist), index, count, durations)
     digest = shards.digest(ids)
@@ -73,12 +78,8 @@ def _groups(ids: Sequence[str], found: Sequence[CollectedTest], dist: str) -> li
     return [keys.get(name) for name in ids]
 
 
-def _function(test_id: str) -> str:
-    return test_id.partition("[")[0]
-
-
 def _mean_by_function(rules: Rules) -> dict[str, float]:
     seconds = defaultdict(list)
     for test_id, duration in rules.shard_durations.items():
-        seconds[_function(test_id)].append(duration)
+        seconds[shards.without_parameters(test_id)].append(duration)
     return {function: sum(each) / len(each) for function, each in seconds.items()}

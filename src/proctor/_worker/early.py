@@ -59,15 +59,7 @@ def link_variable(token: str, listener: Listener) -> dict[str, str]:
 
 
 def with_variables(launch: Launch, variables: dict[str, str]) -> Launch:
-    return Launch(
-        argv=launch.argv,
-        env=launch.env | variables,
-        stdin=launch.stdin,
-        stdout=launch.stdout,
-        stderr=launch.stderr,
-        foreground=launch.foreground,
-        cpus=launch.cpus,
-    )
+    return launch.replace(env=launch.env | variables)
 
 
 def agent_argv(python: str | None, runner: str) -> list[str]:

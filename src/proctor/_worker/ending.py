@@ -86,7 +86,8 @@ class Ending:
         left = self._leftovers if not (ended and ended.left_nothing) and self._process.tree() else None
         exit, news = self._exit(why, incident), None if why.reported else incident
         said = self._closing
-        last = events.WorkerExit(status, why.reason, left, exit, said.status, said.finished, news, doing)
+        log = "" if incident or not said.status else "\n".join(self._monitor.output().values()).strip()
+        last = events.WorkerExit(status, why.reason, left, exit, said.status, said.finished, news, doing, log)
         return [*found, *map(events.Happened, others), last]
 
     # How it ended.

@@ -79,9 +79,11 @@ class CutShort:
     """What a process was doing when the whole run was stopped."""
 
     subject: str | None
+    module: str
     worker: str
     is_test: bool
-    seconds: float
+    at: float
+    seconds: float  # for which it had been at it
     snapshot: Snapshot
 
 
@@ -97,3 +99,4 @@ class WorkerExit:
     said_finished: bool
     incident: Incident | None  # of a death, unless it has been reported already
     doing: str  # where it was, in words
+    log_tail: str  # where it left before it had collected, without an incident to show its output

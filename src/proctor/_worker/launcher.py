@@ -1,7 +1,7 @@
 """Starts processes, directly or from a template, and owns every keeper until it is gone."""
 
 import time
-from collections.abc import Container, Iterator
+from collections.abc import Container
 
 from proctor._os import CAN_FORK, keepers, processes
 from proctor._os.keepers import Keeper, Launch
@@ -9,7 +9,7 @@ from proctor._os.sockets import Listener
 from proctor._protocol import LINK_VARIABLE, commands, messages
 from proctor._worker import early
 from proctor._worker.channel import Channel
-from proctor._worker.process import Process
+from proctor._worker.process import ExitStatus, Process
 from proctor._worker.template import ForkRequest, Template
 
 _MOST_IDLE_TEMPLATES = 4  # that are kept from one job to the next
@@ -21,7 +21,6 @@ class Launcher:
     def __init__(self) -> None:
         started = early.take()
         keepers.adopt_orphans()
-        self.early_hash_seed = started.launch.env["PYTHONHASHSEED"] if started else None
         self.fork_obstacle = ""  # why the latest template could not be forked
         self._listener = started.listener if started else Listener()
         self._unidentified: list[Channel] = []
@@ -37,9 +36,17 @@ class Launcher:
 
     # Starting.
 
-    def start_command(self, launch: Launch) -> Process:
+    @property
+    def early_hash_seed(self) -> str | None:
+        """The one that a job must have if the process that was started early is to serve it."""
+        return self._spare[0].env["PYTHONHASHSEED"] if self._spare else None
+
+    def start_command(self, launch: Launch, copies: int = 1) -> Process:
         process = Process()
         self._spawn(process, launch)
+        for _ in range(copies - 1):
+            if process.keeper:
+                process.keeper.start(launch)
         return process
 
     def start_agent(self, launch: Launch) -> Process:
@@ -83,12 +90,21 @@ class Launcher:
     def _spawn(self, process: Process, launch: Launch) -> None:
         while self._idle and self._idle[-1].read():  # an idle keeper has nothing to say, unless it was killed
             self._dismiss(self._idle.pop())
-        process.keeper, process.template = self._idle.pop() if self._idle else Keeper(), None
+        try:
+            process.keeper, process.template = self._idle.pop() if self._idle else Keeper(), None
+        except OSError as error:
+            trouble = f"could not be started: {error.strerror}"
+            process.fail_to_start(ExitStatus(None, trouble, error.errno or 1, left_nothing=True))
+            return
         self._keepers.setdefault(process.keeper, "")
         link = early.link_variable(process.token, self._listener) if process.token else None
         process.keeper.start(early.with_variables(launch, link) if link else launch)
 
     # Waiting.
+
+    @property
+    def has_unread(self) -> bool:
+        return any(template.process.has_unread for template in self._templates)
 
     def readers(self) -> list[int]:
         found = [self._listener.fileno(), *(channel.connection.fileno() for channel in self._unidentified)]
@@ -166,17 +182,17 @@ class Launcher:
         for keeper in {*forked, *self._keepers}:
             self._dismiss(keeper)
         self._agents, self._spare, self._templates, self._idle = {}, None, [], []
-        for pause in self._endings():
+        self.wait_for_dismissed()
+        for pause in processes.terminate(keepers.orphans, lambda: _ORPHAN_GRACE):
             time.sleep(pause)
 
-    def _endings(self) -> Iterator[float]:
+    def wait_for_dismissed(self) -> None:
         limit, pause = time.monotonic() + _KEEPER_PATIENCE, 0.0005
         while (left := [each for each in self._leaving if not each.is_gone()]) and time.monotonic() < limit:
             self._leaving = left
-            yield pause
+            time.sleep(pause)
             pause = min(pause * 1.5, 0.02)
         self._leaving = []
-        yield from processes.terminate(keepers.orphans, lambda: _ORPHAN_GRACE)
 
     def close(self) -> None:
         self.end_everything()

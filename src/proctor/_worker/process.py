@@ -31,7 +31,7 @@ class Process:
         self.agent_pid: int | None = None  # not `pid`, where a wrapper script starts the interpreter
         self.exit: ExitStatus | None = None
         self.cleanup_failures: list[str] | None = None  # once the keeper has run the cleanups
-        self._has_news = False
+        self.has_unread = False  # something has arrived that no descriptor will announce
         self._channel: Channel | None = None
         self._is_cut_off = False
         self._inbox: list[Any] = []
@@ -44,7 +44,7 @@ class Process:
         return [self._channel.connection.fileno()] if self._channel and not self._channel.all_sent else []
 
     def has_news(self, ready: Container[int]) -> bool:
-        return self._has_news or any(each in ready for each in self.readers())
+        return self.has_unread or any(each in ready for each in (*self.readers(), *self.writers()))
 
     # The agent.
 
@@ -57,7 +57,7 @@ class Process:
             self._inbox += self._channel.read()
             self._channel.close()
         self._inbox += arrived[self.agent_pid is not None :]
-        self.agent_pid, self._channel, self._has_news = arrived[0].pid, channel, True
+        self.agent_pid, self._channel, self.has_unread = arrived[0].pid, channel, True
 
     def send(self, command: tuple[Any, ...]) -> None:
         if self._channel:
@@ -88,7 +88,7 @@ class Process:
         if self.keeper and not self.keeper.lost and self.keeper.fileno() in ready:
             for event in self.keeper.read():
                 self._hear_keeper(event)
-        arrived, self._inbox, self._has_news = self._inbox, [], False
+        arrived, self._inbox, self.has_unread = self._inbox, [], False
         if self._channel and self._channel.is_open:
             if not self._channel.all_sent:
                 self._channel.flush()
@@ -97,7 +97,7 @@ class Process:
 
     def fail_to_start(self, exit: ExitStatus, last_words: Collection[Any] = ()) -> None:
         """Its template has ended."""
-        self.exit, self.template, self._has_news = exit, None, True
+        self.exit, self.template, self.has_unread = exit, None, True
         self._inbox += last_words
 
     def _hear_keeper(self, event: object) -> None:

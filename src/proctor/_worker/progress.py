@@ -66,6 +66,10 @@ class Progress:
     def queued(self) -> list[int]:
         return list(self._queued)
 
+    @property
+    def has_queue(self) -> bool:
+        return bool(self._queued)
+
     def describe(self, who: str) -> str:
         if self.fixture:
             return f"the fixture {self.fixture.name} in its {self.fixture.phase}"

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -56,7 +56,7 @@ class Worker:
 
     # What its owner can ask.
 
-    def send(self, command: tuple[Any, ...], tests: Sequence[Test] = ()) -> None:
+    def send(self, command: tuple[Any, ...], tests: Iterable[Test] = ()) -> None:
         """`tests` are those that the command names."""
         self.progress.give(tests)
         self.progress.told(command, self._now)
@@ -245,7 +245,8 @@ class Worker:
         assert isinstance(state, Running)
         assert state.phase == "setup" or state.phase == "call" or state.phase == "teardown"
         text = incident.detail if incident else "the deadline has passed"
-        self.process.send(commands.Interrupt(state.test.test.number, state.phase, text, ends_run=incident is None))
+        last = bool(self.progress.limits.settings.private)
+        self.process.send(commands.Interrupt(state.test.test.number, state.phase, text, incident is None, last))
         due = self._now.clock + max(self._grace(), _TICK)
         self.control = Interrupting(reason, self.progress.clock.starts, due, seen, incident)
         self._monitor.request_stack(seen)
@@ -280,7 +281,8 @@ class Worker:
             self._was_cut_short, progress = True, self.progress
             running, now = progress.running, self._now
             seconds = now.elapsed - running.attempt.start if running else now.clock - progress.clock.began
-            progress.events.append(events.CutShort(progress.subject, self.place.name, bool(running), seconds, seen))
+            module, name = running.test.module if running else "", self.place.name
+            progress.events.append(events.CutShort(progress.subject, module, name, bool(running), now.elapsed, seconds, seen))
 
     def _on_deadline(self) -> None:
         now, progress = self._now, self.progress

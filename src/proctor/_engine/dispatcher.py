@@ -1,0 +1,472 @@
+"""Runs a pytest or unittest suite: takes the workers' events in one order, asks the scheduler, and sends commands."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from proctor._engine import scheduling
+from proctor._engine.deaths import Deaths
+from proctor._engine.environment import Environment
+from proctor._engine.lead_link import LeadLink
+from proctor._engine.pool import Pool
+from proctor._engine.run_state import RunState
+from proctor._engine.sessions import Session, Sessions
+from proctor._engine.step import StepRecord
+from proctor._engine.suite_record import SuiteRecord
+from proctor._model import verdicts
+from proctor._model.errors import UsageError
+from proctor._model.job import Job
+from proctor._model.overrides import OptionResolver
+from proctor._model.settings import RETRY_CAUSES
+from proctor._model.summary import BAD
+from proctor._protocol import commands, messages, replay
+from proctor._schedule import decisions
+from proctor._schedule.catalog import Test
+from proctor._schedule.decisions import Assignment, Decision
+from proctor._schedule.restarts import Exit
+from proctor._schedule.scheduler import Outcome, Scheduler
+from proctor._schedule.starts import FIRST_LEAD
+from proctor._store import durations
+from proctor._worker import events
+
+_NAP = 0.008  # seconds for which quick tests' messages pile up, so that the supervisor is not woken for each
+_QUICK_AFTER = 20  # tests, from which a serial lead's messages may wait
+_MOST_REQUEUES = 20  # of one test by `pytest_handlecrashitem`, since every run must end
+
+
+class Dispatcher:
+    def __init__(self, state: RunState, job: Job, environment: Environment, record: StepRecord, pool: Pool) -> None:
+        self._state = state
+        self._job = job
+        self._environment = environment
+        self._record = record
+        self._pool = pool
+        self._suite = SuiteRecord(state, job, record)
+        self._sessions = Sessions(state, job, environment, record, pool)
+        self._link = LeadLink(state, job, record, pool)
+        self._deaths = Deaths(record, self._suite, self._sessions, self._link)
+        self._resolver = OptionResolver(job.settings.overrides)
+        self._shard_durations = scheduling.shard_durations(job)
+        self._scheduler: Scheduler | None = None  # until the first lead has said how the suite is configured
+        self._delayed: list[tuple[float, decisions.StartWorker]] = []  # each with its time on the clock
+        self._selected: list[Test] = []
+        self._undecided: dict[int, Test] = {}  # crashed tests about which the lead is being asked
+        self._crashes: Counter[str] = Counter()  # by test id
+        self._stop_statuses: list[int] = []  # with which workers have stopped the run
+        self._usage_error = ""
+        self._is_over = False  # no process may start any more
+
+    @property
+    def scheduler(self) -> Scheduler:
+        assert self._scheduler
+        return self._scheduler
+
+    # The loop.
+
+    def run(self) -> None:
+        """Raises UsageError if the suite cannot be run as it is asked."""
+        pool, link = self._pool, self._link
+        first = Assignment("suite", devices=self._environment.own_devices, reports=True)
+        link.attach(self._sessions.start_lead(FIRST_LEAD, first))
+        self._sessions.start_template_early()
+        with contextlib.closing(link.feed):
+            while pool.workers or self._delayed:
+                ready = pool.wait(min([link.due, *(due for due, _ in self._delayed)]))
+                if pool.now.stop and not self._is_over:
+                    self._halt(for_good=True)
+                had_news = False
+                for number, event in pool.poll(ready):
+                    self._handle(self._sessions.live[number], event)
+                    had_news = True
+                self._start_delayed()
+                if link.feed.is_live and self.scheduler.is_done:
+                    self._end_replay()
+                link.answer_if_due()
+                self._record.flush(pool.now)
+                if had_news and self._may_nap():
+                    self._state.resources.sleep(_NAP)
+        self._conclude()
+
+    def _may_nap(self) -> bool:
+        """Whether every process is busy with quick tests, and needs no answer soon."""
+        for session in self._sessions.live.values():
+            if session.role == "worker":
+                if not self.scheduler.is_well_supplied(session.number):
+                    return False
+            elif not self._link.feed.is_live:
+                return session.finished_tests > _QUICK_AFTER and self._pool.workers[session.number].progress.has_queue
+        return len(self._sessions.live) > 1
+
+    def _handle(self, session: Session, event: Any) -> None:
+        """The first cases are met in every test."""
+        match event:
+            case events.TestBegan():
+                test = session.added.get(event.test.number, event.test)
+                self._record.began(test.number, session.name, session.process.runner_pid, event.at)
+            case events.TestEnded():
+                self._on_test_ended(session, event)
+            case messages.WantsTests():
+                self._obey(self.scheduler.on_wants_tests(session.number, event.running))
+            case messages.Returned() | events.QueueClaimed():
+                self._obey(self.scheduler.on_returned(session.number, event.tests, type(event) is messages.Returned))
+            case messages.WarningRecorded():
+                if not event.repeats or self._suite.is_news("warning", repr(event.data)):
+                    self._link.feed.add(replay.WarningRecorded(event.data))
+            case events.Happened(announce=True):
+                session.timed_out = session.is_explained = True
+                self._deaths.announce(session, event.incident, session.name)
+            case events.Happened():
+                self._record.happened(event.incident, session.name)
+            case events.Slow():
+                self._link.say(event.text)
+            case events.FixtureTried():
+                self._sessions.note_fixture(event)
+            case messages.Added():
+                self._on_added(session, event)
+            case events.WorkerExit():
+                self._on_exit(session, event)
+            case _:
+                self._follow_session(session, event)
+
+    def _follow_session(self, session: Session, event: Any) -> None:
+        """What a process says once or a few times, in the order in which it does."""
+        match event:
+            case messages.Hello():
+                session.is_connected = True
+                self._sessions.begin(session)
+            case messages.Refused():
+                self._refuse(event.reason)
+            case messages.Configured() if self._scheduler is None:
+                self._on_configured(event)
+            case messages.Ready():
+                session.ready_at = session.collecting_since = self._pool.now.elapsed
+            case messages.Listed():
+                self._on_listed(session, event)
+            case messages.ModuleReport():
+                self._on_module(session, event)
+            case messages.Collected():
+                self._on_collected(session, event)
+            case messages.Preloadable():
+                self._sessions.preloading.add(event)
+            case messages.Stopping():
+                self._on_stopping(session, event)
+            case messages.WorkerOutput():
+                session.workeroutput = event.output
+            case messages.Finished():
+                session.finished = event
+            case _ if session.role == "lead":
+                self._follow_lead(session, event)
+            case _:
+                self._suite.take(session, event)
+
+    def _follow_lead(self, lead: Session, event: Any) -> None:
+        match event:
+            case messages.WantsReplay():
+                self._link.feed.ask(event.shows_workers)
+                if event.wants_to_stop and self._link.feed.is_live:
+                    self._halt()
+            case messages.WorkerConfigured():
+                self._link.note_node(event)
+                if worker := self._sessions.live.get(event.worker):
+                    worker.node = event
+                    self._sessions.begin(worker)
+            case messages.Planned():
+                self._obey(self.scheduler.on_planned(event.lanes))
+            case messages.CrashHandled() if event.test in self._undecided:
+                self._obey(self.scheduler.on_crash_handled(self._undecided.pop(event.test), event.run_again))
+            case messages.QueueEmpty():
+                self._on_queue_empty(lead)
+            case messages.WantsJUnit():
+                self._suite.write_junit_drafts()
+                self._send(lead.number, commands.Proceed())
+            case messages.Closing() if self._link.feed.is_live:  # a hook of its own has ended the session
+                self._halt()
+                self._go_on_without_lead()
+            case _:
+                self._suite.take(lead, event)
+
+    # Decisions.
+
+    def _obey(self, made: Iterable[Decision]) -> None:
+        for decision in made:
+            if self._state.debug:
+                self._state.debug.write(self._pool.now.elapsed, "scheduler", decision)
+            match decision:
+                case decisions.GiveTests():
+                    tests, last = decision.tests, decision.last
+                    numbers = [test.number for test in tests]
+                    quarantined = [test.number for test in tests if test.options.quarantine]
+                    command = commands.RunTests(numbers, decision.positions, decision.retryable, quarantined, last)
+                    self._send(decision.worker, command, tests)
+                case decisions.GiveHint():
+                    self._send(decision.worker, commands.Hint(decision.position))
+                case decisions.RecallTests():
+                    self._send(decision.worker, commands.Recall(decision.last))
+                case decisions.TellSelection():
+                    self._send(decision.worker, commands.Select(decision.positions, decision.total))
+                case decisions.CollectModule():
+                    self._sessions.live[decision.worker].collecting_since = self._pool.now.elapsed
+                    self._send(decision.worker, commands.Collect(decision.module))
+                case decisions.StartWorker():
+                    self._delayed.append((self._pool.now.clock + decision.delay, decision))
+                case decisions.AddTests():
+                    self._add_tests(decision)
+                case decisions.SkipTest():
+                    self._suite.skip_test(decision)
+                case decisions.TooManyRestarts():
+                    self._stop_run(f"more workers died than --max-worker-restart={decision.limit} allows")
+
+    def _send(self, number: int, command: tuple[Any, ...], tests: Iterable[Test] = ()) -> None:
+        if worker := self._pool.workers.get(number):
+            worker.send(command, tests)
+
+    def _add_tests(self, added: decisions.AddTests) -> None:
+        self._selected += added.tests
+        self._suite.add_tests(added)
+        ids = [test.id for test in added.tests] if self._link.feed.is_live else []  # a serial lead collects them itself
+        self._link.feed.add(replay.Selected(ids, list(added.deselected), added.complete), urgent=True)
+
+    def _start_delayed(self) -> None:
+        """Start the processes whose time has come. Those that are no longer wanted count as stopped."""
+        while self._delayed:
+            has_workers = self._link.feed.is_live
+            is_wanted = not self._is_over and not (has_workers and self.scheduler.halted)
+            due, start = first = min(self._delayed, key=lambda each: (each[0], each[1].worker))
+            if is_wanted and due > self._pool.now.clock:
+                return
+            self._delayed.remove(first)
+            if not is_wanted:
+                self._obey(self.scheduler.on_exit(start.worker, Exit("stopped", "startup"))[1])
+            elif has_workers:
+                self._start_worker(start)
+            else:
+                self._link.attach(self._sessions.start_lead(start.worker, start.assignment))
+
+    def _start_worker(self, start: decisions.StartWorker) -> None:
+        worker = self._sessions.start_worker(start.worker, start.slot, start.assignment)
+        self._link.announce_worker(worker)
+        if self._link.lead is None:
+            self._improvise_node(worker)
+
+    # Start-up and collection.
+
+    def _on_configured(self, configured: messages.Configured) -> None:
+        self._sessions.configured, self._state.resources.plugins = configured, configured.plugins
+        self._suite.configure(configured)
+        self._link.feed.is_live = configured.workers > 0
+        self._scheduler = scheduling.new_scheduler(
+            self._job, configured, self._environment, self._resolver, self._shard_durations, self._record.step.gated
+        )
+        self._obey(self.scheduler.start())
+        if self._is_over:
+            self._halt(for_good=True)
+        if not configured.workers:
+            self._state.resources.launcher.discard_spare()
+
+    def _on_listed(self, session: Session, listed: messages.Listed) -> None:
+        if session.assignment.on_demand and listed.needs_whole_suite:
+            return  # its whole collection follows
+        self._announce_collection(session, [])
+        self._obey(self.scheduler.on_listed(session.number, listed))
+
+    def _on_module(self, session: Session, report: messages.ModuleReport) -> None:
+        session.is_explained = session.is_explained or report.outcome == "failed"
+        if report.outcome != "passed" and self.scheduler.defers_module(session.number, report.module or report.name):
+            return
+        if self._suite.is_news("module", report.name):
+            self._suite.add_module(report)
+            self._link.publish(session, replay.Module(report.data))
+            if report.outcome == "failed":
+                self._obey(self.scheduler.on_collection_error())
+
+    def _on_collected(self, session: Session, collected: messages.Collected) -> None:
+        known, step = len(self._selected), self._record.step
+        try:
+            self._obey(self.scheduler.on_collected(session.number, collected))
+        except UsageError as error:
+            self._refuse(str(error))
+            return
+        if len(self._selected) > known:
+            step.collection_duration += round(self._pool.now.elapsed - session.collecting_since, 6)
+        self._announce_collection(session, [test.id for test in collected.tests])
+
+    def _announce_collection(self, session: Session, ids: list[str]) -> None:
+        if session.role == "worker" and not session.has_collected:
+            is_selection = ids == [test.id for test in self._selected[: len(ids) + 1]]
+            self._link.feed.add(replay.WorkerCollected(session.number, None if is_selection else ids))
+        session.has_collected = True
+
+    def _on_added(self, session: Session, added: messages.Added) -> None:
+        """In a mode such as `--setup-only` the runner takes its tests without being given them."""
+        selected = () if self._record.step.gated else self._selected
+        if (test := next((each for each in selected if each.id == added.id), None)) is None:
+            decision = self.scheduler.add_unselected(messages.CollectedTest(added.id, added.module, -1))
+            self._obey([decision])
+            test = decision.tests[0]
+        session.added[added.test] = test
+
+    # Tests.
+
+    def _on_test_ended(self, session: Session, ended: events.TestEnded) -> None:
+        test, last = session.added.get(ended.test.number, ended.test), ended.attempts[-1]
+        session.finished_tests += 1
+        self._suite.add_attempts(test, ended)
+        outcome: Outcome = "good"
+        if last.verdict in BAD or (len(ended.attempts) > 1 and verdicts.verdict_of(ended.attempts) in BAD):
+            session.is_explained, outcome = True, self._judge_failure(session, test, ended)
+        reports: list[Any] = list(ended.reports)
+        if missing := ended.missing:
+            asks, quarantined = outcome == "undecided", bool(test.options.quarantine)
+            reports.append(missing._replace(retry=outcome == "retry", quarantined=quarantined, asks=asks))
+        if ended.complete and reports:
+            record = replay.Test(session.number, test.number, test.id, reports)
+            self._link.publish(session, record, urgent=outcome == "undecided")
+        self._obey(self.scheduler.on_test_finished(session.number, test, last.duration, outcome))
+        self._check_session_timeout()
+
+    def _judge_failure(self, session: Session, test: Test, ended: events.TestEnded) -> Outcome:
+        """A live agent has decided already, since it had to keep the failure from the runner."""
+        died = ended.missing is not None and ended.missing.verdict is not None
+        self._crashes[test.id] += died
+        if test is not ended.test:  # a plugin runs it by itself, and would do so in the next process too
+            if self._crashes[test.id] > 1 or (died and not self._record.step.gated):
+                self._halt(for_good=True)
+            return "bad"
+        is_due = ended.retry or (died and RETRY_CAUSES.get(ended.attempts[-1].verdict) in self._job.settings.retry_on)
+        if is_due and self.scheduler.may_retry(test):
+            return "retry"
+        configured = self._sessions.configured
+        lead_decides = died and session.role == "worker" and self._link.lead and configured and configured.handles_crashes
+        if lead_decides and self._crashes[test.id] <= _MOST_REQUEUES:
+            self._undecided[test.number] = test
+            return "undecided"
+        return "bad"
+
+    def _check_session_timeout(self) -> None:
+        """pytest-timeout's. A first serial lead sees to it by itself."""
+        limit = self._sessions.configured.session_timeout if self._sessions.configured else 0.0
+        if limit and self._pool.now.elapsed - self._record.step.start > limit and not self.scheduler.halted:
+            self._stop_run(f"session-timeout: {limit} sec exceeded")
+
+    def _on_queue_empty(self, lead: Session) -> None:
+        if lead.timed_out and self._job.settings.private:  # it has left the rest to a process with new directories
+            queued = self._pool.workers[lead.number].progress.queued
+            self._obey(self.scheduler.on_returned(lead.number, queued, answered=True))
+        lead.has_successor = self.scheduler.on_queue_empty(lead.number)
+        self._send(lead.number, commands.Finish(lead.has_successor))
+
+    # Stopping early.
+
+    def _halt(self, for_good: bool = False) -> None:
+        self._is_over = self._is_over or for_good
+        if self._scheduler:
+            self._obey(self._scheduler.halt(for_good))
+
+    def _stop_run(self, reason: str) -> None:
+        stopping = messages.Stopping("shouldfail", reason, verdicts.RED)
+        self._record.note(reason)
+        self._suite.is_news("stop", stopping.kind)
+        self._stop_statuses.append(verdicts.RED)
+        self._link.feed.add(replay.Stopped(*stopping))
+        self._halt()
+
+    def _refuse(self, reason: str) -> None:
+        self._usage_error = self._usage_error or reason
+        self._halt(for_good=True)
+        for worker in self._pool.workers.values():
+            worker.dismiss()
+
+    def _on_stopping(self, session: Session, stopping: messages.Stopping) -> None:
+        session.is_explained = True
+        if session.role == "worker" and stopping.kind == "internal" and session.ready_at is None:
+            return  # a failed start, which its exit will show
+        self._suite.add_stop(session, stopping)
+        if session.role == "worker" and not self._pool.now.stop:
+            self._link.feed.add(replay.Stopped(*stopping))
+            self._stop_statuses.append(stopping.status or 0)
+        self._halt(for_good=session.role == "lead")
+
+    def _end_replay(self) -> None:
+        """The last worker is gone."""
+        feed, stop = self._link.feed, self._pool.now.stop
+        if stop and stop.kind != "deadline":
+            feed.add(replay.Stopped("interrupt", "KeyboardInterrupt", verdicts.INTERRUPTED))
+        elif stop and self._record.is_unfinished:
+            feed.add(replay.Stopped("shouldfail", "the deadline has passed", None))
+        feed.is_live = False
+
+    # The end of a process.
+
+    def _on_exit(self, session: Session, exit: events.WorkerExit) -> None:
+        del self._sessions.live[session.number]
+        if exit.exit.died or session.timed_out:
+            self._sessions.renew_directories(session)
+        if exit.status and exit.status.errno:
+            self._refuse(f"the interpreter {exit.status.trouble}")
+        elif exit.status and exit.status.status == verdicts.USAGE_ERROR and not session.is_connected:
+            self._refuse("the interpreter cannot run proctor's agent")  # it has printed why
+        is_scheduled = self._scheduler is not None and (session.role == "worker" or not self._record.step.workers)
+        blame, made = self.scheduler.on_exit(session.number, exit.exit) if is_scheduled else (None, [])
+        if session is self._link.lead:
+            self._link.detach()
+        if not self._usage_error:
+            self._deaths.report(session, exit, blame)
+        if exit.exit.how == "clean" and blame is None and not self._usage_error:
+            self._suite.explain_status(session, exit.said_status or 0)
+        if session.role == "worker":
+            self._link.worker_down(session, exit.exit.how == "clean", exit.incident and exit.incident.detail)
+        elif not session.has_successor:
+            self._take_status(session, exit)
+        self._obey(made)
+        if session.role == "lead" and self._link.feed.is_live:
+            self._go_on_without_lead()
+
+    def _take_status(self, lead: Session, exit: events.WorkerExit) -> None:
+        step = self._record.step
+        step.runner_status = exit.said_status or verdicts.GREEN
+        knows_all = self._link.feed.is_drained if step.workers else lead.assignment.reports
+        step.reported = exit.said_finished and knows_all
+
+    def _go_on_without_lead(self) -> None:
+        """The workers go on, and proctor's own report stands in for the lead's."""
+        self._link.detach()
+        for worker in list(self._sessions.live.values()):
+            if worker.role == "worker" and worker.node is None:
+                self._improvise_node(worker)
+        self._obey(self.scheduler.on_planned(None))
+        while self._undecided:
+            self._obey(self.scheduler.on_crash_handled(self._undecided.popitem()[1], run_again=False))
+
+    def _improvise_node(self, worker: Session) -> None:
+        worker.node = None if self.scheduler.halted else self._link.improvise_node(worker)
+        if worker.node:
+            self._sessions.begin(worker)
+        else:
+            self._halt()
+            self._pool.workers[worker.number].dismiss()
+
+    # The end of the step.
+
+    def _conclude(self) -> None:
+        state, job, step = self._state, self._job, self._record.step
+        if self._usage_error:
+            raise UsageError(state.recorder.mask(self._usage_error))
+        if not step.reported:
+            step.runner_status = verdicts.worst([step.runner_status, *self._stop_statuses])
+        if step.shard and step.shard.selected and not self._selected and step.runner_status == verdicts.NOTHING_COLLECTED:
+            step.runner_status = verdicts.GREEN  # an empty share
+        if obstacle := state.resources.launcher.fork_obstacle:
+            self._record.note(f"each process is started afresh instead of forked: after the imports {obstacle}")
+        if self._selected:
+            for note in self._resolver.notes(whole_run=self._is_whole_suite()):
+                self._record.note(note)
+        if state.keep:
+            durations.remember(state.recorder.ledger.latest_tests())
+        self._sessions.preloading.remember(on_disk=state.keep and job.settings.fast)
+
+    def _is_whole_suite(self) -> bool:
+        """An override that matches no test is worth a word only if no part of the suite was left out."""
+        job, configured = self._job, self._sessions.configured
+        is_part = job.name is not None or job.modules is not None or job.order is not None
+        return not is_part and configured is not None and configured.collects_all and not self.scheduler.halted

@@ -1,1 +1,0 @@
-"""Starting, finding, inspecting and ending processes."""
