@@ -2,23 +2,34 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
 
+from .._os.real import Real
+from .._protocol import messages
+from .agent import Agent
+from .link import Link
 from .plain import plain
-from .real import Real
 
-if TYPE_CHECKING:
-    from .watch import Watch
-
-scratch: str | None = None  # a directory with the life of a --private one; it may not exist yet
-_watch: Watch | None = None
+scratch: str | None = None  # a directory that lasts as long as a --private one; it may not exist yet
+_link: Link | None = None
 
 
-def attach(watch: Watch) -> None:
-    global scratch, _watch
-    scratch, _watch = watch.orders["scratch"], watch
+def attach(agent: Agent) -> None:
+    global scratch, _link
+    scratch, _link = agent.start.scratch, agent.link
 
 
 def emit(what: str, **facts: str | float | None) -> None:
-    if _watch is not None:
-        _watch.link.send("seen", what, Real.monotonic(), plain(facts))
+    if _link:
+        _link.send(messages.Observed(what, Real.monotonic(), plain(facts)))
+
+
+def add_cleanup(key: str, argv: Sequence[str], env: Mapping[str, str], cwd: str, timeout: float) -> None:
+    """Returns once the command is sure to run if this process dies."""
+    if _link:
+        _link.send_and_wait(messages.CleanupAdded(*plain((key, list(argv), dict(env), cwd, timeout))))
+
+
+def remove_cleanup(key: str) -> None:
+    if _link:
+        _link.send(messages.CleanupRemoved(key))

@@ -1,140 +1,144 @@
-"""The agent's line to the supervisor."""
+"""The agent's connection to the supervisor."""
 
 from __future__ import annotations
 
-import _socket
 import _thread
-import array
 import contextlib
 import errno
-import fcntl
-from collections import deque
-from typing import TYPE_CHECKING, Any
+from typing import Any, Literal
 
-from . import wire
-from .real import Real
+from .._os import sockets
+from .._os.real import Real
+from .._protocol import codec, commands, messages
 
-if TYPE_CHECKING:
-    from .wire import Message
-
-_HIGH_DESCRIPTOR = 200  # out of the way of the numbers that tests expect to get, or put things on
-_ABANDONED = 70  # the status of a process whose supervisor has given it up
-
-
-def out_of_the_way(descriptor: int) -> int:
-    try:
-        moved = fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, _HIGH_DESCRIPTOR)
-    except OSError:
-        return descriptor
-    Real.close(descriptor)
-    return moved
-
-
-class _Socket(_socket.socket):
-    def __del__(self) -> None:
-        """It stays open to the very end, without a ResourceWarning."""
-        self.detach()
+_CLOSED_STATUS = 70  # of a process whose supervisor has closed the connection
 
 
 class Link:
-    """Any thread may send. A forked copy stays silent."""
+    """Any thread may send. A forked copy of the process stays silent."""
 
-    def __init__(self, address: str) -> None:
+    def __init__(self, contact: str) -> None:
+        """`contact` is the value of `codec.LINK_VARIABLE`."""
         self.pid = Real.getpid()
-        self._address = "\0" + address
-        self._socket = self._connect()
-        self._cut = False
-        self._lock = _thread.RLock()  # a signal handler or a finalizer may send in the middle of a send
+        self._token, self._address = contact.split(" ", 1)
+        self._closed = False
+        self._send_lock = _thread.RLock()  # a signal handler or a finalizer may send in the middle of a send
+        self._read_lock = _thread.RLock()
+        self._sending = False
         self._unsent: list[bytes] = []
-        self._unpacker = wire.Unpacker()
-        self._inbox: deque[Message] = deque()
+        self._inbox: list[Any] = []
+        self._connect()
 
     @property
     def forked(self) -> bool:
         return Real.getpid() != self.pid
 
     def fileno(self) -> int:
-        return self._socket.fileno()
+        return self._connection.fileno()
 
     def close(self) -> None:
-        self._socket.close()
+        self._connection.close()
 
-    def queue(self, *message: object) -> None:
-        """Send with the next `send`. For news that may be lost in a crash without making anything look better."""
-        self._unsent.append(wire.pack(message))
+    def exit_if_closed(self) -> None:
+        """The supervisor closes the connection before it ends a process. One that survives TERM starts no other test."""
+        if self._closed:
+            Real.exit(_CLOSED_STATUS)
 
-    def send(self, *message: object) -> None:
+    # Sending.
+
+    def queue(self, message: tuple[Any, ...]) -> None:
+        """Send with the next `send`. Only for messages whose loss in a crash makes nothing look better."""
+        self._unsent.append(codec.encode(message))
+
+    def send(self, message: tuple[Any, ...]) -> None:
         if Real.getpid() != self.pid:
             return
-        frame = wire.pack(message)
-        with self._lock:
-            queued, self._unsent = self._unsent, []
-            data = b"".join([*queued, frame]) if queued else frame
-            while data and not self._cut:
-                try:
-                    data = data[self._socket.send(data, _socket.MSG_NOSIGNAL) :]
-                except OSError as error:
-                    self._mend(error)
+        frame = codec.encode(message)
+        with self._send_lock:
+            self._unsent.append(frame)
+            if self._sending:
+                return  # the call that this one interrupted sends it
+            self._sending = True
+            try:
+                while self._unsent:
+                    frames, self._unsent = self._unsent, []
+                    self._write(b"".join(frames))
+            finally:
+                self._sending = False
 
-    def send_file(self, name: str, descriptor: int) -> None:
-        """Share an open file, so that the supervisor can read it when this process is dead."""
-        rights = [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, array.array("i", [descriptor]))]
-        with self._lock, contextlib.suppress(OSError):
-            self._socket.sendmsg([wire.pack(("file", name))], rights, _socket.MSG_NOSIGNAL)
+    def _write(self, data: bytes) -> None:
+        while data and not self._closed:
+            try:
+                data = data[self._connection.send(data) :]
+            except OSError as error:
+                self._reconnect(error)
 
-    def leave_if_abandoned(self) -> None:
-        """The supervisor cuts the line before it ends a process. One that outlives TERM must start no other test."""
-        if self._cut:
-            Real.exit(_ABANDONED)
+    def send_and_wait(self, message: tuple[Any, ...]) -> None:
+        """For the messages that are answered with `Proceed`."""
+        if not self.forked:
+            self.send(message)
+            self.receive(commands.Proceed)
 
-    def wait_for_orders(self) -> dict[str, Any]:
-        orders: dict[str, Any] = self.receive("orders")[1]
-        return orders
+    def share_file(self, name: Literal["stacks", "stdout", "stderr"], descriptor: int) -> None:
+        """Let the supervisor read an open file, even when this process is dead."""
+        with self._send_lock, contextlib.suppress(OSError):
+            message = messages.SharedFile(name, sockets.file_handle(descriptor))
+            self._connection.send_with_file(codec.encode(message), descriptor)
 
-    def ask(self, *message: object) -> Message:
-        self.send(*message)
-        return self.receive("answer")[1:]
+    # Receiving.
 
-    def receive(self, *kinds: str) -> Message:
-        """Wait for a message of one of these kinds. Others keep their place."""
+    def receive(self, *kinds: type) -> Any:
+        """Wait for a command of one of these kinds. Others keep their place."""
         while True:
-            for message in self._inbox:
-                if message[0] in kinds:
-                    self._inbox.remove(message)
-                    return message
-            self._read(0)
+            with self._read_lock:
+                for at, command in enumerate(self._inbox):
+                    if isinstance(command, kinds):
+                        return self._inbox.pop(at)
+                self._read(wait=True)
+            self.exit_if_closed()
 
-    def arrived(self, wait: bool) -> list[Message]:
-        """All that has arrived; with `wait`, at least one message."""
-        while self._read(_socket.MSG_DONTWAIT if self._inbox or not wait else 0):
-            pass
-        messages = list(self._inbox)
-        self._inbox.clear()
-        return messages
-
-    def _read(self, flags: int) -> bool:
+    def arrived(self, *kinds: type) -> list[Any]:
+        """The commands of these kinds that have arrived, without waiting for any."""
+        if not self._read_lock.acquire(blocking=False):
+            return []  # another thread is waiting for its answer
         try:
-            data = self._socket.recv(1 << 17, flags)
-        except BlockingIOError:
-            return False
+            while self._read(wait=False):
+                pass
+            if not self._inbox:
+                return []
+            found = [each for each in self._inbox if isinstance(each, kinds)]
+            self._inbox = [each for each in self._inbox if not isinstance(each, kinds)]
+            return found
+        finally:
+            self._read_lock.release()
+
+    def take_file(self) -> int | None:
+        """The descriptor that came with the command just received."""
+        return self._connection.take_file(0, 0)
+
+    def _read(self, wait: bool) -> bool:
+        """Returns whether there may be more to read."""
+        try:
+            data = None if self._closed else self._connection.receive(wait)
         except OSError as error:
-            self._mend(error)
-        else:
-            self._cut = not data
-            self._inbox += self._unpacker.feed(data)
-        self.leave_if_abandoned()
-        return True
+            with self._send_lock:
+                self._reconnect(error)
+            return False
+        if data == b"":
+            self._closed = True
+        elif data:
+            self._inbox += self._decoder.feed(data)
+        return bool(data)
 
-    def _connect(self) -> _Socket:
-        connection = _Socket(_socket.AF_UNIX)
-        connection = _Socket(fileno=out_of_the_way(connection.detach()))
-        connection.setblocking(True)
-        connection.connect(self._address)
-        return connection
+    def _connect(self) -> None:
+        self._connection = sockets.connect(self._address)
+        self._decoder = codec.Decoder()
+        self._connection.send(codec.encode(messages.Hello(self._token, self.pid)))
 
-    def _mend(self, error: OSError) -> None:
-        """Call again if a test has closed the descriptor."""
-        self._cut = True
+    def _reconnect(self, error: OSError) -> None:
+        """Connect again if a test has closed the descriptor. Any other error means that the supervisor has."""
+        self._closed = True
         if error.errno in (errno.EBADF, errno.ENOTSOCK):
             with contextlib.suppress(OSError):
-                self._socket, self._cut = self._connect(), False
+                self._connect()
+                self._closed = False

@@ -1,79 +1,106 @@
-"""An agent's life: connect, get ready, take orders, run, and say that it finished."""
+"""An agent from start to exit: connect, wait for `Start`, run one session, and say that it finished."""
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import errno
 import importlib
 import os
 import sys
-from typing import Any, Protocol
+import traceback
+from collections.abc import Sequence
+from typing import Any, NoReturn, Protocol
 
-from . import bridge, template, wire
+from .._os.real import Real
+from .._protocol import codec, commands, messages
+from . import bridge, template
+from .agent import Agent, CannotRun
 from .link import Link
-from .watch import Watch
+from .variables import Variables
 
-_FULL = (errno.ENOSPC, errno.EDQUOT)
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 
 
 class Runner(Protocol):
     """What the module `RUNNER_runner.main` offers."""
 
-    def warm_up(self, plugins: list[str]) -> None:
+    def warm_up(self, plugins: Sequence[str]) -> None:
         """Import what every session will need, ahead of a fork."""
 
-    def run(self, watch: Watch, style: str) -> int:
-        """Run one whole session as `watch.orders` say, and return its status."""
+    def run(self, agent: Agent, style: str) -> int:
+        """Run one whole session as `agent.start` says, and return its status."""
 
 
 def main(runner_name: str, style: str) -> int:
-    address = os.environ.pop(wire.ADDRESS_VARIABLE)
-    link = Link(address)
-    if sys.version_info < (3, 10):  # noqa: UP036
-        return _refuse(link, f"{sys.executable} is Python {sys.version.split()[0]}, and proctor needs 3.10 or later")
+    link = Link(os.environ.pop(codec.LINK_VARIABLE))
+    variables = Variables()
     try:
-        runner: Any = importlib.import_module(f".{runner_name}_runner.main", __package__)
-        orders = link.wait_for_orders()
-    except ImportError as error:
-        return _refuse(link, f"{sys.executable} cannot run the tests: {error}")
+        runner = _import_runner(runner_name)
+        command = link.receive(commands.Start, commands.BecomeTemplate)
+        if isinstance(command, commands.BecomeTemplate):
+            link = Link(template.serve(link, command, runner.warm_up))  # only its forks come back from this
+            command = link.receive(commands.Start)
+        agent = Agent(link, command, variables)
+        bridge.attach(agent)
+        agent.prepare(runner_name)
+        status = _run(runner, agent, style)
+    except CannotRun as error:
+        link.send(messages.Refused(str(error)))
+        return 4
     except KeyboardInterrupt:
         return 2
-    if orders["role"] == "template":
-        runner.warm_up(orders["plugins"])
-    if trouble := template.preload(orders["preload"], orders["sys_path"]):
-        return _refuse(link, trouble)
-    if orders["role"] == "template":
-        template.serve(link)  # only its forks come back from this
-        link = Link(address)
-        orders = link.wait_for_orders()
-    return _run(runner, Watch(link, orders), style)
+    agent.finish(status, exiting=True)
+    if agent.start.fast:
+        _exit_quickly(status)
+    return status
 
 
-def _refuse(link: Link, reason: str) -> int:
-    link.send("refused", reason)
-    return 4
-
-
-def _run(runner: Runner, watch: Watch, style: str) -> int:
-    bridge.attach(watch)
+def _import_runner(name: str) -> Runner:
     try:
-        status = int(runner.run(watch, style))
-        with contextlib.suppress(AttributeError, ValueError):  # a test may have replaced or closed it
-            sys.stdout.flush()
+        module: Any = importlib.import_module(f".{name}_runner.main", __package__)
+    except ImportError as error:
+        raise CannotRun(f"{sys.executable} cannot run the tests: {error}") from None
+    return module  # type: ignore[no-any-return]
+
+
+def _run(runner: Runner, agent: Agent, style: str) -> int:
+    try:
+        status = int(runner.run(agent, style))
+        _flush_output()
     except KeyboardInterrupt:
-        status = 2
+        return 2
     except BrokenPipeError:
-        status = _give_up(watch, "interrupt", "standard output was closed", 2)
-    except OSError as error:
-        if error.errno not in _FULL:
+        return _stop_writing(agent, messages.Stopping("interrupt", "standard output was closed", 2))
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno in _DISK_FULL:
+            return _stop_writing(agent, messages.Stopping("internal", f"the runner cannot write: {error}", 3))
+        if not agent.is_finishing:
             raise
-        status = _give_up(watch, "internal", f"the runner cannot write: {error}", 3)
-    watch.link.send("finished", status)
-    watch.evidence.catch_fatal_signals()
+        # Some gates, such as pytest-benchmark's, fail a run by raising in a closing hook.
+        traceback.print_exc()
+        agent.explanation = agent.explanation or traceback.format_exception_only(error)[-1].strip()
+        return 1
     return status
 
 
-def _give_up(watch: Watch, kind: str, reason: str, status: int) -> int:
+def _flush_output() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(AttributeError, ValueError):  # a test may have replaced or closed it
+            stream.flush()
+
+
+def _stop_writing(agent: Agent, message: messages.Stopping) -> int:
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or the flush at exit would fail too
-    watch.link.send("stopping", kind, reason, status)
-    return status
+    agent.link.send(message)
+    return message.status or 0
+
+
+def _exit_quickly(status: int) -> NoReturn:
+    """Wait for threads and run `atexit` functions as Python does, but do not free every object one by one."""
+    if threading := sys.modules.get("threading"):
+        threading._shutdown()
+    atexit._run_exitfuncs()
+    with contextlib.suppress(OSError):
+        _flush_output()
+    Real.exit(status)

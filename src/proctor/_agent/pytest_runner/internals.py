@@ -7,20 +7,26 @@ import functools
 import importlib
 import importlib.metadata
 import io
+import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+import traceback
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, Literal
 
 import _pytest.assertion.rewrite
 import _pytest.config
+import _pytest.faulthandler
 import _pytest.junitxml
 import _pytest.nodes
+import _pytest.warnings
 import pluggy
 import pytest
 
-from ..relay import LiveView
+from ..replay_stream import LiveView
 
+ConftestImportFailure = _pytest.config.ConftestImportFailure
 JUNIT_KEY: Any = _pytest.junitxml.xml_key
 _parse_id = getattr(getattr(_pytest.nodes, "NodeId", None), "parse", str)  # ids are objects from pytest 9.2 on
 
@@ -41,7 +47,7 @@ def excuse_missing_metadata() -> None:
         vars(pluggy)["__version__"] = "unknown"
 
 
-def warm_up(plugins: list[str]) -> None:
+def warm_up(plugins: Sequence[str]) -> None:
     """Import plugins through a throwaway Config's hook, so that their asserts are rewritten as ever."""
     config = _pytest.config.get_config()
     installed = _remember_distributions()
@@ -111,35 +117,94 @@ def has_hook(config: pytest.Config, name: str) -> bool:
     return hasattr(config.hook, name) and bool(getattr(config.hook, name).has_spec())
 
 
+def describe_conftest_failure(error: Any) -> tuple[str, str]:
+    """A line, and a traceback."""
+    cause = error.__cause__ or error
+    frames = traceback.extract_tb(cause.__traceback__)
+    first = next((at for at, frame in enumerate(frames) if frame.filename == str(error.path)), len(frames))
+    ending = traceback.format_exception_only(cause)
+    reason = f"{error.path} cannot be imported: {ending[-1].strip().splitlines()[0]}"
+    return reason, "".join(traceback.format_list(frames[first:]) + ending)
+
+
+def option_names(parser: pytest.Parser) -> set[str]:
+    groups = (*parser._groups, parser._anonymous)
+    return {name for group in groups for option in group.options for name in option.names()}
+
+
+def add_short_option(group: pytest.OptionGroup, *names: str, **attributes: Any) -> None:
+    """pytest keeps lower-case short options to itself."""
+    group._addoption(*names, **attributes)
+
+
 def raw_setting(config: pytest.Config, name: str) -> Any:
     value = getattr(config, "_inicfg", {}).get(name)
     return getattr(value, "value", value)
 
 
-def capture_files(config: pytest.Config) -> dict[str, int]:
+def capture_files(config: pytest.Config) -> dict[Literal["stdout", "stderr"], int]:
     """The descriptors of the files into which output is captured."""
     capture = getattr(config.pluginmanager.getplugin("capturemanager"), "_global_capturing", None)
-    files = {}
+    files: dict[Any, int] = {}
     for name, stream in (("stdout", "out"), ("stderr", "err")):
         with contextlib.suppress(AttributeError, OSError):
             files[name] = getattr(capture, stream).tmpfile.fileno()
     return files
 
 
-def fixture_belongings(fixture: pytest.FixtureDef[Any]) -> list[object]:
+def capture_faulthandler_timeouts(config: pytest.Config) -> None:
+    """Nobody reads a worker's own stderr, so the stacks of `faulthandler_timeout` join the test's captured output."""
+    descriptor = config.stash.get(_pytest.faulthandler.fault_handler_stderr_fd_key, None)
+    if descriptor is not None and (captured := capture_files(config).get("stderr")) is not None:
+        os.dup2(captured, descriptor, inheritable=False)
+
+
+def recording_collection_warnings(config: pytest.Config) -> contextlib.AbstractContextManager[object]:
+    if not config.pluginmanager.hasplugin("warnings"):
+        return contextlib.nullcontext()
+    return _pytest.warnings.catch_warnings_for_item(config=config, ihook=config.hook, when="collect", item=None)
+
+
+def errors_kept_by_unittest(item: pytest.Item) -> Sequence[BaseException]:
+    """A `TestCase` does not raise its errors, but hands them to the item."""
+    kept = getattr(item, "_excinfo", None)
+    return [each.value for each in kept] if kept else ()
+
+
+def reset_if_run_before(item: Any) -> None:
+    """A second run gets a new instance of the test's class, and does not inherit the first one's output."""
+    if getattr(item, "_request", None) is False:
+        item._report_sections.clear()
+        if vars(item).pop("_instance", None) is not None:
+            item._obj = None
+
+
+def stands_for_parameter(fixture: pytest.FixtureDef[Any]) -> bool:
+    return getattr(fixture.func, "__name__", "") == "get_direct_param_fixture_func"
+
+
+def fixture_objects(fixture: pytest.FixtureDef[Any]) -> list[object]:
     """A fixture's value, and its finalizers, which hold a generator's locals."""
     return [*(fixture.cached_result or ())[:1], *fixture._finalizers]
 
 
-def wide_fixtures(item: pytest.Item) -> list[pytest.FixtureDef[Any]]:
+def shared_fixtures(item: pytest.Item) -> list[pytest.FixtureDef[Any]]:
     definitions = getattr(getattr(item, "_fixtureinfo", None), "name2fixturedefs", {})
     return [each[-1] for each in definitions.values() if each and each[-1].scope != "function"]
 
 
-def choose_teardown_late(session: pytest.Session, choose: Callable[[pytest.Item | None], pytest.Item | None]) -> None:
-    """Let `choose` replace the next item at the moment when a teardown needs it."""
+def choose_teardown_late(session: pytest.Session, choose: Callable[[pytest.Item | None], Any]) -> None:
+    """Let `choose` replace the next item, by any node, at the moment when a teardown needs it."""
     state: Any = session._setupstate
-    state.teardown_exact = lambda nextitem: type(state).teardown_exact(state, choose(nextitem))
+
+    def tear_down(nextitem: pytest.Item | None) -> None:
+        __tracebackhide__ = True
+        node = choose(nextitem)
+        if isinstance(node, pytest.Item) and node in state.stack:  # it runs again, with new fixtures of its own
+            node = node.parent
+        type(state).teardown_exact(state, node)
+
+    state.teardown_exact = tear_down
 
 
 def tear_down_for(session: pytest.Session, item: pytest.Item | None) -> None:
@@ -211,13 +276,39 @@ class Screen:
             del self._reporter.flush
             self._reporter.flush()
 
-    def line(self, text: str) -> None:
+    def end_line(self) -> None:
         if self._reporter:
             self._reporter.ensure_newline()
             if self._reporter._tw.width_of_current_line:
                 self._reporter._tw.line()
+            self._reporter._tw.flush()
+
+    def line(self, text: str) -> None:
+        self.end_line()
+        if self._reporter:
             self._reporter._tw.line(text)
             self._reporter._tw.flush()
+
+    def record(self) -> deque[str]:
+        """The last pieces of text that are written from now on."""
+        written: deque[str] = deque(maxlen=200)
+        if self._reporter:
+            write = self._reporter._tw.write
+
+            def keep_and_write(text: str, **markup: bool) -> None:
+                written.append(text)
+                write(text, **markup)
+
+            self._reporter._tw.write = keep_and_write
+        return written
+
+    def postpone_collection_summary(self, session: pytest.Session) -> Callable[[], None]:
+        """Hold back "collected N items", and the list of `--collect-only`, until the result is called."""
+        for hook in session.config.hook.pytest_collection_finish.get_hookimpls():
+            if hook.plugin is self._reporter:
+                show, hook.function = hook.function, lambda *_: None  # type: ignore[misc]
+                return functools.partial(show, session)  # type: ignore[return-value]
+        return lambda: None
 
     def count_time_from(self, seconds_ago: float) -> None:
         """So that the closing line gives the time of the whole run."""
@@ -229,7 +320,7 @@ class Screen:
                 object.__setattr__(start, "perf_count", start.perf_count - seconds_ago)
 
     def interleave(self) -> None:
-        """Results of several modules will be mixed, so no line is a module's."""
+        """Results of several modules will be mixed, so a line does not begin with a module's name."""
         if self._reporter:
             self._reporter.showfspath = False
 

@@ -2,134 +2,168 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import sys
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 
 import pytest
 
-from ..watch import Watch
-from . import internals, neighbours, xdist_roles
+from ..._protocol import messages
+from ..agent import Agent
+from ..plain import plain
+from . import internals, junit
+from .adapters import Adapters, timeout, xdist
 from .collection import Collection
 from .observer import Observer
 from .replay import Replay
-from .setup import facts_about
+from .session import runs_no_tests
 
 
 class Lead:
     __name__ = "proctor-lead"
 
-    def __init__(self, watch: Watch, collection: Collection, observer: Observer) -> None:
-        self._watch, self._link, self._orders = watch, watch.link, watch.orders
-        self._collection, self._observer = collection, observer
+    def __init__(self, agent: Agent, collection: Collection, observer: Observer, adapters: Adapters) -> None:
+        self._agent, self._link, self._start = agent, agent.link, agent.start
+        self._collection, self._observer, self._adapters = collection, observer, adapters
         self._environment = dict(os.environ)
         self._workers, self._dist = 0, "load"
-        self._own: list[pytest.Item] | None = None
-        self._delegates = False
+        self._show_collected: Callable[[], None] = lambda: None
 
     @pytest.hookimpl(trylast=True)  # but ahead of xdist's, which was registered later
     def pytest_configure(self, config: pytest.Config) -> None:
-        self._workers, self._dist = xdist_roles.take_workers(config, self._orders["cpus"])
-        if self._orders["isolated"]:
+        self._workers, self._dist = xdist.take_workers(config, self._start.cpus)
+        if self._start.isolated:
             self._workers = self._workers or 1
-        if config.option.collectonly or self._orders["lists_only"]:
+        if config.option.collectonly or self._start.lists_only:
             self._workers = 0
         if self._workers:
-            xdist_roles.become_controller(config, self._workers, self._dist)
+            config.option.numprocesses, config.option.dist = self._workers, self._dist
+            self._observer.runs_tests = False
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionstart(self, session: pytest.Session) -> Generator[None]:
         self._screen = internals.Screen(session.config)
-        self._replay = Replay(self._watch, session, self._screen, self._workers)
-        if self._orders["successor"]:
-            self._screen.mute()  # up to the culprit, all has been shown
-            neighbours.keep_unused_snapshots(session.config)
+        if self._start.successor:
+            self._screen.mute()  # an earlier lead has shown the header
         elif self._workers > 1:
             self._screen.interleave()
-        result = yield
-        if self._orders["successor"]:
-            self._screen.count_time_from(self._orders["elapsed"])
+        yield
+        if self._start.successor:
+            self._screen.count_time_from(self._start.elapsed)
+        self._controller = xdist.Controller(session.config, self._start, self._workers)
+        self._link.send(self._configured(session.config))
+        self._agent.send_ready()
+        self._replay = Replay(self._agent, session, self._screen, self._controller, self._adapters, self._collection)
+
+    def _configured(self, config: pytest.Config) -> messages.Configured:
+        plugins = (plugin for plugin, _ in config.pluginmanager.list_plugin_distinfo())
+        seed = getattr(config.option, "randomly_seed", None)
+        restarts = getattr(config.option, "maxworkerrestart", None)
         # As under xdist, workers get the environment that the conftests have made here.
-        changes = {name: value for name, value in os.environ.items() if self._environment.get(name) != value}
-        changes.pop("PYTEST_VERSION", None)
-        facts = {**facts_about(session.config), "workers": self._workers, "dist": self._dist, "environment": changes}
-        self._link.send("facts", facts)
-        self._link.send("up")
-        return result
+        names = sorted({*os.environ, *self._environment} - {"PYTEST_VERSION"})
+        changes = [(name, os.environ.get(name)) for name in names if os.environ.get(name) != self._environment.get(name)]
+        message = messages.Configured(
+            root=str(config.rootpath),
+            python=sys.version.split()[0],
+            sys_path=sys.path,
+            workers=self._workers,
+            dist=self._dist,
+            captures=config.getoption("capture", "no") != "no",
+            maxfail=config.getoption("maxfail", 0) or 0,
+            continues_after_errors=config.option.continue_on_collection_errors,
+            plugins=tuple(plugin.__name__ for plugin in plugins if isinstance(plugin, type(sys))),
+            environment=tuple(changes),
+            timeout=timeout.configured(config),
+            session_timeout=timeout.session_limit(config),
+            max_restarts=None if restarts is None else int(restarts),
+            ramp=getattr(config.option, "ramp", 0.0) if xdist.is_installed(config) else 0.0,
+            has_scheduler=self._controller.scheduler is not None,
+            handles_crashes=self._controller.handles_crashes,
+            random_seed=seed if isinstance(seed, int) else None,
+            run_id=getattr(config.option, "testrunuid", None),
+            junit=junit.options(config),
+        )
+        return messages.Configured(*plain(message))
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_collection(self) -> bool | None:
+    def pytest_collection(self, session: pytest.Session) -> bool | None:
+        if self._start.narrows and not self._workers:  # so that the count of collected tests shows the selection
+            self._show_collected = self._screen.postpone_collection_summary(session)
         return True if self._workers else None
-
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_collection_finish(self, session: pytest.Session) -> Generator[None]:
-        if self._orders["narrows"] and self._collection.complete and sys.exc_info()[0] is None:
-            self._select(session)  # early, so that the count of collected tests shows it
-        return (yield)
-
-    def _select(self, session: pytest.Session) -> None:
-        tests = self._collection.describe(session, for_scheduling=self._orders["narrows"])
-        selected, own, may_retry = self._link.ask("collected", tests, [])
-        items = self._collection.items
-        if selected is not None:
-            chosen = set(selected)
-            session.config.hook.pytest_deselected(items=[item for at, item in enumerate(items) if at not in chosen])
-            session.items[:] = [items[at] for at in selected]
-        self._own = session.items if own is None else [items[at] for at in own]
-        self._delegates = own is not None
-        self._watch.may_retry.update(may_retry)
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
         __tracebackhide__ = True
         try:
-            if self._workers:
-                return (yield)
-            if self._own is None:
-                self._select(session)
-            return (yield from self._run_serially(session))
+            return (yield) if self._workers else (yield from self._run_serially(session))
         finally:
-            self._screen.unmute()
-            self._link.send("done")
+            if not self._agent.has_successor:
+                self._screen.unmute()
+            self._link.send(messages.Closing())
 
     def _run_serially(self, session: pytest.Session) -> Generator[None, object, object]:
         __tracebackhide__ = True
-        assert self._own is not None
-        option, everything = session.config.option, session.items
-        if self._orders["successor"]:
-            # pytest would take the failures so far, a module's crash among them, for errors in collection.
-            option.continue_on_collection_errors |= not self._collection.errors
-            self._play(live=False)
-            self._screen.unmute()
-        session.items = [] if self._orders["lists_only"] else self._own
+        own = self._select(session)
+        if self._start.successor:
+            self._catch_up(session)
+        if any(item is following for item, following in itertools.pairwise(own)):
+            internals.choose_teardown_late(session, lambda following: following)
+        selected = session.items
+        session.items = selected if own == selected else own  # a plugin may hold the list, to add to it
         try:
             result = yield
+        except session.Failed:
+            if not self._agent.tracker.ends_run:
+                raise
+            return True  # pytest-cov saves and reports only if the loop returns
         finally:
-            session.items = everything
-        if (self._delegates or self._watch.retries_asked) and not option.collectonly and self._link.ask("delegate")[0]:
-            neighbours.keep_unused_snapshots(session.config)
-            self._play(live=False)
+            session.items = selected
+        if self._agent.ask_for_successor():
+            self._screen.end_line()
+            self._screen.mute()
+            self._adapters.leave_to_successor(session.config)
         return result
 
+    def _select(self, session: pytest.Session) -> list[pytest.Item]:
+        """Narrow the session to the run's selection, and return the tests that this process is to run."""
+        self._collection.send(session, for_scheduling=self._start.narrows)
+        selection, given = self._agent.receive_selection()
+        items = self._collection.items
+        if selection.positions is not None:
+            chosen = set(selection.positions)
+            if dropped := [item for at, item in enumerate(session.items) if at not in chosen]:
+                session.config.hook.pytest_deselected(items=dropped)
+            session.items[:] = [items[at] for at in selection.positions]
+        self._show_collected()
+        if runs_no_tests(session.config) and not given.tests:
+            return session.items
+        session.testscollected = selection.total
+        for test, position in zip(given.tests, given.positions, strict=True):
+            self._agent.tracker.numbering.assign(items[position], test)
+        return [] if self._start.lists_only else [items[at] for at in given.positions]
+
+    def _catch_up(self, session: pytest.Session) -> None:
+        __tracebackhide__ = True
+        # pytest would take the failures so far, a module's crash among them, for errors in collection.
+        session.config.option.continue_on_collection_errors |= not self._collection.errors
+        if self._start.replays:
+            self._observer.replaying = True
+            try:
+                self._replay.play(live=False)
+            finally:
+                self._observer.replaying = False
+        else:
+            self._screen.show_progress(False)  # it does not know how many tests are done
+        self._screen.unmute()
+
     @pytest.hookimpl(tryfirst=True, specname="pytest_runtestloop")
-    def pytest_replay_all(self, session: pytest.Session) -> bool | None:
+    def pytest_replay_workers(self, session: pytest.Session) -> bool | None:
         __tracebackhide__ = True
         if not self._workers:
             return None
         self._screen.show_progress(False)
-        try:
-            self._play(live=True)
-        finally:
-            if self._orders["isolated"]:
-                neighbours.join_snapshot_reports(session.config)
+        self._replay.play(live=True)
         if (errors := self._replay.errors) and not session.config.option.continue_on_collection_errors:
             raise session.Interrupted(f"{errors} error{'s' * (errors != 1)} during collection")
         return True
-
-    def _play(self, live: bool) -> None:
-        __tracebackhide__ = True
-        self._observer.replaying = True
-        try:
-            self._replay.play(live)
-        finally:
-            self._observer.replaying = False

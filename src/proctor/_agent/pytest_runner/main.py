@@ -1,4 +1,4 @@
-"""Runs one pytest session, as a lead, a worker or a scout."""
+"""Runs one pytest session, as a lead or as a worker."""
 
 from __future__ import annotations
 
@@ -7,12 +7,15 @@ import sys
 
 import pytest
 
-from ..watch import Watch
+from ..._protocol import messages
+from ..agent import Agent, preload
 from . import internals
+from .adapters import Adapters, xdist
 from .collection import Collection
+from .fixtures import Fixtures
 from .lead import Lead
 from .observer import Observer
-from .setup import Setup
+from .session import SessionHooks
 from .worker import Worker
 
 if int(pytest.__version__.partition(".")[0]) < 8:
@@ -21,17 +24,23 @@ if int(pytest.__version__.partition(".")[0]) < 8:
 warm_up = internals.warm_up
 
 
-def run(watch: Watch, style: str) -> int:
-    args = watch.orders["args"]
+def run(agent: Agent, style: str) -> int:
+    start = agent.start
     script = os.path.join(os.path.dirname(sys.executable), "pytest")
-    sys.argv[:] = [os.path.join(pytest.__path__[0], "__main__.py") if style == "module" else script, *args]
-    if {"--version", "-V"} & set(args):
-        watch.link.send("facts", {"gated": False})  # pytest may answer before it loads any plugin
-    if watch.orders["preloads"]:
+    sys.argv[:] = [os.path.join(pytest.__path__[0], "__main__.py") if style == "module" else script, *start.args]
+    if {"--version", "-V"} & set(start.args):
+        agent.link.send(messages.RunsNoTests())  # pytest may answer before it loads any plugin
+    xdist.apply_environment(start.workerinput)
+    if not agent.is_lead:
+        preload(start.preload, start.sys_path)  # a lead waits until pytest-cov has started
+    if start.preloaded or start.preload:
         internals.excuse_preloaded()
-    if watch.orders["foreign"]:
+    if start.foreign:
         internals.excuse_missing_metadata()
-    collection = Collection(watch)
-    observer = Observer(watch, collection)
-    role = (Lead if watch.orders["role"] == "lead" else Worker)(watch, collection, observer)
-    return internals.main(list(args), [Setup(watch), collection, observer, role], style)
+    adapters, collection = Adapters(agent), Collection(agent)
+    observer = Observer(agent, collection)
+    role = Lead(agent, collection, observer, adapters) if agent.is_lead else Worker(agent, collection)
+    plugins = [SessionHooks(agent, adapters), collection, observer, Fixtures(agent), role]
+    if agent.experiment:
+        plugins += agent.experiment.pytest_plugins
+    return internals.main(list(start.args), plugins, style)

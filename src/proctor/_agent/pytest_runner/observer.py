@@ -1,204 +1,209 @@
-"""Tells the supervisor of each test, phase, fixture and report. This is the per-test path: keep it short."""
+"""Tells the supervisor of each test, phase and report. This is the per-test path: keep it short."""
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from typing import Any
 
 import pytest
 
-from ..leaks import Owner
+from ..._os.real import Real
+from ..._protocol import messages
+from ..._protocol.messages import TestPhase
+from ..agent import Agent
+from ..forks import exit_if_forked
 from ..plain import plain, text_of
-from ..real import Real
-from ..watch import Watch
-from . import internals, neighbours, reports
+from . import internals, reports
 from .collection import Collection
 
 
+def _phase_hook(phase: TestPhase) -> Callable[[Observer, pytest.Item], Generator[None]]:
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def hook(self: Observer, item: pytest.Item) -> Generator[None]:
+        __tracebackhide__ = True
+        tracker = self._tracker
+        if item is not self._item:
+            tracker.enter(phase, self._number_of(item))
+        elif phase != "setup" or tracker.phase != "setup":  # the first setup was announced with the test
+            tracker.enter(phase)
+        pid, is_nested = Real.getpid(), tracker.interruptible
+        try:
+            try:
+                if tracker.ends_run and phase != "teardown":
+                    tracker.interruption = tracker.ends_run
+                else:
+                    tracker.interruptible = True
+                    yield
+            finally:
+                tracker.interruptible = is_nested
+            if tracker.interruption:  # the test has swallowed the exception, or must not even start
+                raise tracker.timeout_error(tracker.interruption)
+        except BaseException as error:
+            exit_if_forked(pid, error)
+            self._phase_raised(item, error)
+            raise
+        exit_if_forked(pid, None)
+        if phase == "call":
+            for caught in internals.errors_kept_by_unittest(item):
+                tracker.note_error(caught)
+
+    return hook
+
+
 class Observer:
-    __name__ = "proctor-observer"
+    __name__ = "proctor-agent"  # `proctor._plugin` looks for it by this name, and reads `replaying`
 
-    def __init__(self, watch: Watch, collection: Collection) -> None:
-        self.replaying = False
-        self._watch = watch
-        self._link = watch.link
+    def __init__(self, agent: Agent, collection: Collection) -> None:
+        self.replaying = False  # a successor is going through what an earlier lead has reported
+        self.runs_tests = True  # false in a lead that has workers
+        self._agent, self._link, self._tracker = agent, agent.link, agent.tracker
         self._collection = collection
-        self._hopeless: dict[str, str] = watch.orders["hopeless_fixtures"]
         self._item: pytest.Item | None = None  # the one whose protocol is running
-        self._index = -1
-        self._saves_snapshots = False
-        self._forwards_all_warnings = watch.orders["role"] != "lead"
+        self._name = ""
+        self._excusing = False
+        self._tracker.timeout_type = pytest.fail.Exception  # pytest goes on with the other finalizers only for this
 
-    @pytest.hookimpl(trylast=True)
-    def pytest_sessionstart(self, session: pytest.Session) -> None:
-        self._config = session.config
-        self._saves_snapshots = neighbours.updates_snapshots(session.config)
+    def pytest_configure(self, config: pytest.Config) -> None:
+        self._config = config
+
+    def _number_of(self, item: pytest.Item) -> int:
+        number = self._tracker.numbering.find(item)
+        return self._collection.add(item) if number is None else number
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         __tracebackhide__ = True
         if self._item is not None:  # a plugin runs one test within another
             return (yield)
-        self._item, self._index = item, self._collection.index_of(item)
-        self._watch.begin(self._index, item.nodeid)
-        pid, whole = Real.getpid(), False
+        tracker, experiment = self._tracker, self._agent.experiment
+        if (number := tracker.numbering.take(item)) is None:
+            number = self._collection.add(item)
+        if not self._excusing and tracker.may_excuse(number):
+            self._excusing = True
+            self._config.pluginmanager.register(_Excuses(self._agent, self._subject))
+        internals.reset_if_run_before(item)
+        self._item, self._name = item, item.nodeid
+        tracker.begin(number, self._name)
+        pid, complete = Real.getpid(), False
         try:
+            if experiment:
+                experiment.before_test(self._name, item)
             result = yield
-            if self._saves_snapshots:
-                neighbours.save_snapshots(self._config)
-            whole = True
+            if experiment:
+                experiment.after_test(self._name, item)
+            complete = True
             return result
         finally:
-            self._watch.leave_if_forked(pid, None)
+            exit_if_forked(pid, None)
             self._item = None
-            self._watch.finish(self._index, whole)
+            line = item.location[1]
+            tracker.finish(complete, line + 1 if type(line) is int else 0)
 
-    def _phase(self, item: pytest.Item, phase: str) -> Generator[None]:
-        __tracebackhide__ = True
-        index = self._index if item is self._item else self._collection.index_of(item)
-        self._link.send("phase", index, phase)
-        pid = Real.getpid()
-        try:
-            yield
-        except BaseException as error:
-            self._watch.leave_if_forked(pid, error)
-            self._watch.note_error(error)
-            self._link.send("lull")  # writing a traceback is not the test's time
-            raise
-        self._watch.leave_if_forked(pid, None)
+    pytest_runtest_setup = _phase_hook("setup")
+    pytest_runtest_call = _phase_hook("call")
+    pytest_runtest_teardown = _phase_hook("teardown")
 
-    @pytest.hookimpl(wrapper=True, trylast=True)
-    def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None]:
-        __tracebackhide__ = True
-        return (yield from self._phase(item, "setup"))
+    def _phase_raised(self, item: pytest.Item, error: BaseException) -> None:
+        tracker = self._tracker
+        tracker.note_error(error)
+        self._link.send(messages.PhaseRaised())
+        if tracker.interruption:
+            self._config.pluginmanager.register(_TimeoutReport(tracker.interruption.text))
+        if tracker.ends_run:
+            item.session.shouldfail = tracker.ends_run.text  # so the teardown ends every fixture
 
-    @pytest.hookimpl(wrapper=True, trylast=True)
-    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
-        __tracebackhide__ = True
-        yield from self._phase(item, "call")
-        for caught in getattr(item, "_excinfo", None) or ():  # a unittest case keeps its errors to itself
-            self._watch.note_error(caught.value)
-
-    @pytest.hookimpl(wrapper=True, trylast=True)
-    def pytest_runtest_teardown(self, item: pytest.Item) -> Generator[None]:
-        __tracebackhide__ = True
-        return (yield from self._phase(item, "teardown"))
-
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> Generator[None]:
-        __tracebackhide__ = True
-        if self.replaying or (index := self._subject(report)) is None:
-            return (yield)
-        outcome = report.outcome
-        retried = bool(self._watch.may_retry) and self._hide_if_retried(index, report)
-        try:
-            return (yield)
-        finally:
-            self._tell(index, report, outcome if retried else None)
-            if retried:
-                report.outcome = outcome
+    # Reports.
 
     def _subject(self, report: pytest.TestReport) -> int | None:
-        """Plugins may report on another test than the running one, or dress up its id."""
-        item = self._item
-        if item is not None and report.nodeid == item.nodeid:
-            return self._index
-        index = self._collection.find(report.nodeid)
-        return self._index if index is None and item is not None else index
+        """The test that a report of this process is about. Plugins may report on another, or dress up its id."""
+        if self._item is not None and report.nodeid == self._name:
+            return self._tracker.test
+        if self.replaying or not self.runs_tests:
+            return None
+        item = self._collection.find(report.nodeid)
+        return self._tracker.test if item is None else self._number_of(item)
 
-    def _hide_if_retried(self, index: int, report: pytest.TestReport) -> bool:
-        """A failure that another attempt will follow must not count for `-x` or the exit status."""
-        failed = reports.outcome_of(report) == "failed"
-        if not self._watch.will_retry(index, failed) or not (failed or report.when == "call"):
-            return False
-        report.outcome = "rerun"  # type: ignore[assignment]
-        report.proctor_retry = True  # type: ignore[attr-defined]
-        return True
-
-    def _tell(self, index: int, report: pytest.TestReport, hidden_outcome: str | None) -> None:
-        when = report.when
+    @pytest.hookimpl(trylast=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.outcome == "failed":
+            self._agent.saw_failure = True
+        if (test := self._subject(report)) is None:
+            return
+        phase: Any = report.when if report.when in ("setup", "teardown") else "call"
         if reports.is_bare(report):
-            times = (report.duration, report.start, report.stop)
-            if when != "setup":
-                self._link.queue("passed", index, when, times, None)
-            else:
-                try:
-                    self._link.queue("passed", index, when, times, (report.location, report.keywords))
-                except ValueError:
-                    self._link.queue("passed", index, when, times, plain((report.location, report.keywords)))
-        else:
-            facts = reports.describe(report, self._config)
-            facts |= {"subtest": reports.is_subtest(report), "retry": hidden_outcome is not None}
-            outcome = hidden_outcome or reports.outcome_of(report)
-            self._link.send("report", index, text_of(when), outcome, facts, reports.serialise(report, self._config))
-        if when == "teardown" and (self._item is None or index != self._index):
-            self._link.send("finish", index, Real.monotonic(), True, None)
+            # The later phases of a test have the same location and keywords as its setup.
+            data = (report.start, report.stop, (report.location, report.keywords) if phase == "setup" else None)
+            try:
+                self._link.queue(messages.Passed(test, phase, report.duration, data))
+            except ValueError:
+                self._link.queue(messages.Passed(test, phase, report.duration, plain(data)))
+        elif not (self._tracker.ends_run and reports.verdict_of(report)):  # a test that was cut short has not failed
+            self._tracker.send_report(reports.test_message(test, phase, report, self._config))
+        if phase == "teardown" and test != self._tracker.test:
+            self._link.send(messages.TestFinished(test, True))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_report_teststatus(self, report: pytest.TestReport) -> tuple[str, str, Any] | None:
         return None if report.outcome == "passed" else reports.status_of(report)
 
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[Any], request: Any) -> Generator[None, object, object]:
-        __tracebackhide__ = True
-        if (
-            getattr(fixturedef.func, "__name__", "") == "get_direct_param_fixture_func"
-        ):  # it only stands for a parameter
-            return (yield)
-        if fixturedef.scope != "function":
-            return (yield from self._set_up_wide(fixturedef, request))
-        owner = self._watch.own_fixture(text_of(fixturedef.argname))
-        self._watch.leaks.enter(owner)
-        try:
-            return (yield)
-        finally:
-            self._watch.leaks.leave(owner)
-
-    def _set_up_wide(self, fixture: pytest.FixtureDef[Any], request: Any) -> Generator[None, object, object]:
-        __tracebackhide__ = True
-        leaks, name = self._watch.leaks, text_of(fixture.argname)
-        owner = Owner(name)
-        owner.belongings = lambda: internals.fixture_belongings(fixture)
-
-        def begin_teardown() -> None:
-            self._link.send("fixture", name, "teardown")
-            leaks.settle_claims()
-            leaks.enter(owner)
-
-        def end_teardown() -> None:
-            leaks.leave(owner, ended=True)
-            self._link.send("fixture", name, None)
-
-        leaks.judge()  # the same fixture may just have ended for another parameter
-        self._link.send("fixture", _key(fixture, request), "setup")
-        fixture.addfinalizer(end_teardown)  # finalizers run last to first
-        leaks.enter(owner)
-        try:
-            return (yield)
-        finally:
-            leaks.leave(owner)
-            leaks.add_wide(owner)
-            fixture.addfinalizer(begin_teardown)
-            self._link.send("fixture", name, None)
-
-    @pytest.hookimpl(tryfirst=True, specname="pytest_fixture_setup")
-    def pytest_refuse_hopeless_fixture(self, fixturedef: pytest.FixtureDef[Any], request: Any) -> None:
-        """Without this, a session fixture that always hangs would cost one timeout for every test."""
-        if self._hopeless and (reason := self._hopeless.get(_key(fixturedef, request))):
-            internals.fail_fixture(fixturedef, request, reason)
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        """pytest shows the tracebacks only of the failures that count."""
+        failures = [each for each in terminalreporter.stats.get("quarantined", ()) if each.longrepr]
+        if failures and self._config.getoption("tbstyle", "") != "no":
+            terminalreporter.write_sep("=", "QUARANTINED", yellow=True)
+            for report in failures:
+                terminalreporter.write_sep("_", report.head_line or report.nodeid, yellow=True)
+                terminalreporter.write_line(report.longreprtext)
 
     def pytest_warning_recorded(
         self, warning_message: warnings.WarningMessage, when: str, nodeid: str, location: Any
     ) -> None:
-        # A successor meets the warnings of its own start and collection again.
-        if not self.replaying and (when == "runtest" or (self._forwards_all_warnings and when == "collect")):
+        # Each lead meets the warnings of its own start and collection.
+        is_news = when == "runtest" or (when == "collect" and not self._agent.is_lead)
+        if is_news and self.runs_tests and not self.replaying:
             category = warning_message.category
             kind = (category.__module__, category.__name__) if category else ("builtins", "Warning")
             place = (warning_message.filename, warning_message.lineno)
-            self._link.send("warning", plain((text_of(warning_message.message), kind, place, when, nodeid, location)))
+            data = plain((text_of(warning_message.message), kind, place, when, nodeid, location))
+            self._link.send(messages.WarningRecorded(when != "runtest", data))
 
 
-def _key(fixture: pytest.FixtureDef[Any], request: Any) -> str:
-    where = f" of {request.node.nodeid}" if request.node.nodeid else ""
-    return f"{fixture.argname}{f'[{request.param_index}]' if hasattr(request, 'param') else ''}{where}"
+class _Excuses:
+    """Keeps from `-x` and the exit status a failure that will be retried, or is quarantined."""
+
+    def __init__(self, agent: Agent, subject: Callable[[pytest.TestReport], int | None]) -> None:
+        self._tracker, self._subject = agent.tracker, subject
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> Generator[None]:
+        __tracebackhide__ = True
+        test, outcome, excuse = self._subject(report), report.outcome, None
+        failed = reports.outcome_of(report) == "failed"
+        if test is not None and (failed or report.when == "call"):  # pytest fails the call of a test for its subtests
+            excuse = self._tracker.excuse(test, failed)
+        if excuse:
+            reports.excuse(report, excuse)
+        try:
+            return (yield)
+        finally:
+            if excuse == "retry":
+                report.outcome = outcome
+
+
+class _TimeoutReport:
+    """Makes the next report a failure, even for a test that is marked xfail or turned the exception into a skip."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        item.config.pluginmanager.unregister(self)
+        report = yield
+        vars(report).pop("wasxfail", None)
+        vars(report)["proctor_verdict"] = "timeout"
+        report.outcome = "failed"
+        if report.longrepr is None or isinstance(report.longrepr, tuple):
+            report.longrepr = f"Timeout: {self._text}"
+        return report

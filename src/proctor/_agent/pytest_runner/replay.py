@@ -8,24 +8,29 @@ from typing import Any
 
 import pytest
 
-from .. import relay
+from ..._protocol import messages, replay
+from .. import replay_stream
+from ..agent import Agent
 from ..plain import plain
-from ..watch import Watch
-from . import internals, neighbours, reports
-from .xdist_roles import Node
+from . import internals, reports
+from .adapters import Adapters, xdist
+from .collection import Collection
 
 
 class Replay:
-    """Each kind of record has a method of its name."""
-
-    def __init__(self, watch: Watch, session: pytest.Session, screen: internals.Screen, workers: int) -> None:
-        self._link = watch.link
-        self._run = getattr(session.config.option, "testrunuid", None) or watch.orders["run_id"]
+    def __init__(
+        self,
+        agent: Agent,
+        session: pytest.Session,
+        screen: internals.Screen,
+        controller: xdist.Controller,
+        adapters: Adapters,
+        collection: Collection,
+    ) -> None:
+        self._link, self._start = agent.link, agent.start
         self._session, self._config, self._hook = session, session.config, session.config.hook
-        self._screen = screen
-        self._workers = workers
-        self._nodes: dict[int, Node] = {}
-        self._starts: dict[str, int] = {}
+        self._screen, self._controller, self._adapters, self._collection = screen, controller, adapters, collection
+        self._ids: list[str] = []
         self._stop: BaseException | None = None
         self.errors = 0  # ordinary ones, in collection
 
@@ -33,10 +38,10 @@ class Replay:
         """Returns at the end of the stream, or raises what a worker stopped with."""
         session = self._session
         view = self._screen.live_view() if live else None
-        for batch in relay.batches(self._link, view, lambda: session.shouldfail or session.shouldstop):
+        for batch in replay_stream.batches(self._link, view, lambda: session.shouldfail or session.shouldstop):
             with self._screen.flushing_once():
-                for kind, *arguments in batch:
-                    getattr(self, f"_{kind}")(*arguments)
+                for record in batch:
+                    self._play_record(record)
         if self._stop:
             raise self._stop
         if session.shouldfail:
@@ -44,71 +49,104 @@ class Replay:
         if session.shouldstop:
             raise session.Interrupted(session.shouldstop)
 
-    def _node(self, key: int, worker: str) -> None:
-        node = self._nodes[key] = Node(self._config, worker, self._workers or 1, self._run)
-        neighbours.node_hook(self._config, "pytest_configure_node")(node=node)
-        neighbours.complete_workerinput(self._config, node.workerinput)
-        # pytest wipes the directory that it is given, so each process has its own, beside the others.
-        starts = self._starts[worker] = self._starts.get(worker, 0) + 1
-        base = internals.base_temp(self._config)
-        folder = base and f"{base}/popen-{worker}{f'-{starts}' if starts > 1 else ''}"
-        self._link.send("node", key, plain(node.workerinput), folder)
+    def _play_record(self, record: object) -> None:
+        match record:
+            case replay.Test():
+                self._test(record)
+            case replay.WorkerStarting(worker, name):
+                node = self._controller.add_node(worker, name)
+                self._adapters.configure_node(node)
+                self._link.send(messages.WorkerConfigured(worker, plain(node.workerinput), node.basetemp))
+            case replay.WorkerCollected(worker, ids):
+                node = self._controller.nodes[worker]
+                self._hook.pytest_testnodeready(node=node)
+                self._hook.pytest_xdist_node_collection_finished(node=node, ids=self._ids[:] if ids is None else ids)
+            case replay.WorkerDown():
+                self._worker_down(record)
+            case replay.Selected():
+                self._selected(record)
+            case replay.Module(data):
+                self._module(data)
+            case replay.LostModule(name, text) if name not in self._collection.reported:
+                self._hook.pytest_collectreport(report=reports.lost_module(name, text))
+            case replay.WarningRecorded(data):
+                self._warning(*data)
+            case replay.Line(text):
+                self._screen.line(text)
+            case replay.Stopped():
+                self._stopped(record)
 
-    def _ready(self, key: int, ids: list[str]) -> None:
-        self._hook.pytest_testnodeready(node=self._nodes[key])
-        self._hook.pytest_xdist_node_collection_finished(node=self._nodes[key], ids=ids)
-
-    def _down(self, key: int, output: dict[str, Any] | None, error: str | None, was_up: bool) -> None:
-        node = self._nodes.pop(key)
-        if not was_up:
+    def _worker_down(self, record: replay.WorkerDown) -> None:
+        node = self._controller.nodes.pop(record.worker)
+        if not record.was_ready:
             return
-        if output is None:
-            neighbours.keep_unused_snapshots(self._config)
+        if record.output is None:
+            self._adapters.process_died(self._config)
         else:
-            node.workeroutput = output
-        neighbours.node_hook(self._config, "pytest_testnodedown")(node=node, error=error)
+            node.workeroutput = record.output
+        self._hook.pytest_testnodedown(node=node, error=record.error)
 
-    def _selected(self, ids: list[str], deselected: list[str], complete: bool) -> None:
-        before = self._session.testscollected
-        self._session.testscollected += len(ids)
-        self._screen.count_deselected(deselected)
-        self._screen.show_progress(complete)
-        internals.remember_seen(self._config, ids)
-        if complete and not before and self._config.getoption("verbose", 0) >= 0:
-            workers = f"{self._workers} worker{'s' * (self._workers != 1)}"
-            self._screen.line(f"{workers} [{len(ids)} item{'s' * (len(ids) != 1)}]")
+    def _selected(self, record: replay.Selected) -> None:
+        workers, ids = self._controller.workers, record.ids
+        if workers or self._start.modules is not None:  # otherwise this session has collected them itself
+            self._screen.count_deselected(record.deselected)
+            internals.remember_seen(self._config, ids)
+        if not workers:
+            return
+        if record.complete and not self._ids and self._config.getoption("verbose", 0) >= 0:
+            self._screen.line(f"{workers} worker{'s' * (workers != 1)} [{len(ids)} item{'s' * (len(ids) != 1)}]")
+        self._ids += ids
+        self._session.testscollected = len(self._ids)
+        self._screen.show_progress(record.complete)
+        if record.complete and self._controller.scheduler is not None:
+            self._link.send(messages.Planned(self._controller.plan(self._ids)))
 
     def _module(self, data: dict[str, Any]) -> None:
         children = data.pop("proctor_children")
         report = reports.rebuild(data, self._config)
-        report.result = [internals.stand_in_node(name) for name in children]
-        self.errors += report.failed
-        self._hook.pytest_collectreport(report=report)
+        if self._controller.workers or report.nodeid not in self._collection.reported:
+            report.result = [internals.stand_in_node(name) for name in children]
+            self.errors += report.failed
+            self._hook.pytest_collectreport(report=report)
 
-    def _lost_module(self, name: str, headline: str) -> None:
-        self._hook.pytest_collectreport(report=reports.lost_module(name, headline))
-
-    def _test(self, key: int, index: int, name: str, sent: list[Any], fate: tuple[Any, ...] | None) -> None:
+    def _test(self, record: replay.Test) -> None:
+        name, node = record.id, self._controller.nodes.get(record.worker)
         made: list[pytest.TestReport] = []
         location: Any = (name.partition("::")[0], None, name.partition("::")[2].replace("::", "."))
         keywords: Any = {}
-        for each in sent:
-            if isinstance(each, dict):
-                made.append(reports.rebuild(each, self._config))
-                location, keywords = made[-1].location, made[-1].keywords
-            else:
-                when, times, identity = each
-                location, keywords = identity or (location, keywords)
-                made.append(pytest.TestReport(name, location, keywords, "passed", None, when, (), *times))
-        if fate:
-            made += _invent(name, location, keywords, *fate)
-        node = self._nodes.get(key) if self._workers else None
+        for sent in record.reports:
+            match sent:
+                case messages.Passed(_, phase, duration, (start, stop, identity)):
+                    location, keywords = identity or (location, keywords)
+                    passed = pytest.TestReport(name, location, keywords, "passed", None, phase, (), duration, start, stop)
+                    made.append(passed)
+                case messages.Report():
+                    made.append(reports.rebuild(sent.data, self._config))
+                    location, keywords = made[-1].location, made[-1].keywords
+                case replay.MissingReport():
+                    made += self._missing(record, sent, location, keywords)
         self._hook.pytest_runtest_logstart(nodeid=name, location=location)
         for report in made:
             if node:
-                node.sign(report, index)
+                node.sign(report, record.test)
             self._hook.pytest_runtest_logreport(report=report)
         self._hook.pytest_runtest_logfinish(nodeid=name, location=location)
+
+    def _missing(
+        self, test: replay.Test, missing: replay.MissingReport, location: Any, keywords: Any
+    ) -> list[pytest.TestReport]:
+        """The reports that a process did not live to send."""
+        self._adapters.process_died(self._config)
+        teardown = pytest.TestReport(test.id, location, keywords, "passed", None, "teardown")
+        if missing.verdict is None:
+            return [teardown]
+        report = pytest.TestReport(test.id, location, keywords, "failed", missing.text, missing.phase)
+        vars(report).update(duration=missing.duration, proctor_verdict=missing.verdict, proctor_died=True)
+        if missing.asks:
+            self._link.send(messages.CrashHandled(test.test, self._controller.handle_crash(test.worker, report)))
+        if report.failed and (missing.retry or missing.quarantined):
+            reports.excuse(report, "retry" if missing.retry else "quarantine")
+        return [report] if missing.phase == "teardown" else [report, teardown]
 
     def _warning(self, text: str, kind: tuple[str, str], place: tuple[str, int], when: str, name: str, at: Any) -> None:
         # Importing its class would run the user's code here, so one of the same name stands in.
@@ -121,32 +159,20 @@ class Replay:
         arguments = {"warning_message": record, "when": when, "nodeid": name, "location": at}
         self._hook.pytest_warning_recorded.call_historic(kwargs=arguments)
 
-    def _say(self, text: str) -> None:
-        self._screen.line(text)
-
-    def _stopped(self, kind: str, reason: str, status: int | None) -> None:
-        if kind in ("shouldfail", "shouldstop"):
-            setattr(self._session, kind, getattr(self._session, kind) or reason)
-        elif kind == "usage":
-            self._stop = pytest.UsageError(reason)
-        elif kind == "internal":
-            self._screen.line("\n".join(f"INTERNALERROR> {line}" for line in reason.splitlines()))
-            self._stop = pytest.exit.Exception("a worker met an internal error", status)
-        elif kind == "exit":
-            self._stop = pytest.exit.Exception(reason, status)
-        else:
-            self._stop = self._session.Interrupted(reason)
-
-
-def _invent(
-    name: str, location: Any, keywords: Any, phase: Any, verdict: str | None, text: str, retried: bool, seconds: float
-) -> list[pytest.TestReport]:
-    """The reports that a process could not send. Without a verdict, only the teardown's is missing."""
-    made = []
-    if verdict:
-        extra: dict[str, Any] = {"proctor_verdict": verdict, "proctor_retry": retried}
-        outcome: Any = "rerun" if retried else "failed"
-        made.append(pytest.TestReport(name, location, keywords, outcome, text, phase, (), seconds, **extra))
-    if not verdict or phase != "teardown":
-        made.append(pytest.TestReport(name, location, keywords, "passed", None, "teardown"))
-    return made
+    def _stopped(self, record: replay.Stopped) -> None:
+        session = self._session
+        match record.kind:
+            case "shouldfail":
+                session.shouldfail = session.shouldfail or record.reason
+            case "shouldstop":
+                session.shouldstop = session.shouldstop or record.reason
+            case "usage":
+                self._stop = pytest.UsageError(record.reason)
+            case "internal":
+                lines = (record.report or record.reason).splitlines()
+                self._screen.line("\n".join(f"INTERNALERROR> {line}" for line in lines))
+                self._stop = pytest.exit.Exception("a worker met an internal error", record.status)
+            case "exit":
+                self._stop = pytest.exit.Exception(record.reason, record.status)
+            case "interrupt":
+                self._stop = session.Interrupted(record.reason)

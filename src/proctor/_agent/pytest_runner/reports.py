@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import os
-from typing import Any
+from typing import Any, Literal
 
 import pytest
 
+from ..._protocol import messages
 from ..plain import plain, shorten, text_of
-from ..watch import LONGEST_DETAIL, LONGEST_MESSAGE
+from ..tracker import LONGEST_DETAIL, LONGEST_MESSAGE
 from . import internals
 
 _LONGEST_REPLAYED = 1_000_000  # characters of each section of a failure's output
@@ -28,12 +29,16 @@ def is_bare(report: pytest.TestReport) -> bool:
     )
 
 
-def is_subtest(report: pytest.TestReport) -> bool:
-    return type(report).__name__.lower() == "subtestreport"
+def excuse(report: pytest.TestReport, reason: Literal["retry", "quarantine"]) -> None:
+    """Give a report an outcome that pytest and its plugins do not count as a failure."""
+    vars(report).update(proctor_outcome=outcome_of(report), proctor_excuse=reason)
+    vars(report).update({"outcome": "rerun"} if reason == "retry" else {"outcome": "skipped", "wasxfail": "quarantined"})
 
 
-def outcome_of(report: pytest.TestReport) -> str:
+def outcome_of(report: pytest.TestReport) -> Any:
     """A verdict, or "rerun" for an attempt that a plugin has set aside."""
+    if excused := vars(report).get("proctor_outcome"):
+        return excused
     if report.outcome not in ("passed", "failed", "skipped"):
         return "rerun"
     if hasattr(report, "wasxfail"):
@@ -41,27 +46,50 @@ def outcome_of(report: pytest.TestReport) -> str:
     return text_of(report.outcome)
 
 
-def describe(report: Any, config: pytest.Config) -> dict[str, Any]:
-    facts: dict[str, Any] = {"output": _output(report)}
+def test_message(test: int, phase: messages.TestPhase, report: Any, config: pytest.Config) -> messages.Report:
+    facts, properties = _describe(report, config), []
     with contextlib.suppress(Exception):  # a plugin's report may hold anything
-        facts["properties"] = [
-            (text_of(name), text_of(value)) for name, value in getattr(report, "user_properties", ())
-        ]
+        properties = [(text_of(name), text_of(value)) for name, value in report.user_properties]
+    if is_subtest := type(report).__name__.lower() == "subtestreport":
+        which = text_of(report.head_line).removeprefix(report.location[2]).strip()  # such as "(i=2)"
+        facts.update({key: f"{which} {facts[key]}" for key in ("message", "detail") if facts[key]})
+    return messages.Report(
+        test,
+        phase,
+        outcome_of(report),
+        float(report.duration) if isinstance(report.duration, float) else 0.0,
+        _serialise(report, config),
+        output=_output(report),
+        properties=tuple(properties),
+        subtest=is_subtest,
+        retry=vars(report).get("proctor_excuse") == "retry",
+        **facts,
+    )
+
+
+def module_message(module: str | None, report: pytest.CollectReport, config: pytest.Config) -> messages.ModuleReport:
+    data = _serialise(report, config) | {"proctor_children": [text_of(node.nodeid) for node in report.result]}
+    outcome = plain(report.outcome)
+    return messages.ModuleReport(text_of(report.nodeid), module, outcome, data=data, **_describe(report, config))
+
+
+def _describe(report: Any, config: pytest.Config) -> dict[str, Any]:
+    facts: dict[str, Any] = {"message": "", "detail": "", "file": "", "line": 0}
+    with contextlib.suppress(Exception):
         if isinstance(report.longrepr, tuple):
             path, line, reason = report.longrepr
             facts |= {"message": text_of(reason).removeprefix("Skipped: "), "file": path, "line": line}
-        elif hasattr(report, "wasxfail"):
+        elif outcome_of(report) in ("xfailed", "xpassed"):
             facts["message"] = text_of(report.wasxfail).removeprefix("reason: ")
         elif report.longrepr is not None:
             facts["detail"] = facts["message"] = shorten(text_of(report.longrepr), LONGEST_DETAIL)
             if crash := getattr(report.longrepr, "reprcrash", None):
                 facts["message"] = text_of(crash.message)
             facts["file"], facts["line"] = _place(report, config)
-    if "message" in facts:
-        facts["message"] = shorten(facts["message"], LONGEST_MESSAGE)
-    if facts.get("file"):
-        facts["file"] = text_of(facts["file"]).removeprefix(f"{config.rootpath}/")
-    return plain(facts)  # type: ignore[no-any-return]
+    facts["message"] = shorten(facts["message"], LONGEST_MESSAGE)
+    facts["file"] = text_of(facts["file"] or "").removeprefix(os.path.join(config.rootpath, ""))
+    facts["line"] = int(facts["line"]) if isinstance(facts["line"], int) else 0
+    return facts
 
 
 def _place(report: Any, config: pytest.Config) -> tuple[str, int]:
@@ -70,7 +98,7 @@ def _place(report: Any, config: pytest.Config) -> tuple[str, int]:
     places = [*(getattr(entry, "reprfileloc", None) for entry in entries), getattr(report.longrepr, "reprcrash", None)]
     for place in filter(None, places[::-1]):
         path = os.path.normpath(os.path.join(config.invocation_params.dir, place.path))
-        if path.startswith(f"{config.rootpath}/") and "/site-packages/" not in path:
+        if path.startswith(os.path.join(config.rootpath, "")) and "site-packages" not in path.split(os.sep):
             return path, place.lineno
     path, line, _ = report.location
     return path, 0 if line is None else line + 1
@@ -91,7 +119,7 @@ def _output(report: Any) -> dict[str, str]:
     return output
 
 
-def serialise(report: Any, config: pytest.Config) -> dict[str, Any]:
+def _serialise(report: Any, config: pytest.Config) -> dict[str, Any]:
     try:
         data = dict(config.hook.pytest_report_to_serializable(config=config, report=report))
     except Exception:
@@ -121,18 +149,22 @@ def rebuild(data: dict[str, Any], config: pytest.Config) -> Any:
     return report
 
 
-def lost_module(name: str, headline: str) -> pytest.CollectReport:
-    return pytest.CollectReport(name, "failed", headline, None, proctor_verdict="crashed")
+def lost_module(name: str, text: str) -> pytest.CollectReport:
+    return pytest.CollectReport(name, "failed", text, None, proctor_verdict="crashed")
 
 
-def is_invented(report: object) -> bool:
-    return hasattr(report, "proctor_verdict")
+def verdict_of(report: object) -> str | None:
+    """Whether proctor has called it "crashed" or "timeout"."""
+    return getattr(report, "proctor_verdict", None)
 
 
 def status_of(report: pytest.TestReport) -> tuple[str, str, Any] | None:
     """How the terminal shows the reports that are proctor's own."""
-    if report.outcome == "rerun" and hasattr(report, "proctor_retry"):  # type: ignore[comparison-overlap]
-        return "rerun", "R", ("RERUN", {"yellow": True})
-    if words := _WORDS.get(getattr(report, "proctor_verdict", "")):
+    match vars(report).get("proctor_excuse"):
+        case "retry":
+            return "rerun", "R", ("RERUN", {"yellow": True})
+        case "quarantine":
+            return "quarantined", "Q", ("QUARANTINED", {"yellow": True})
+    if report.failed and (words := _WORDS.get(verdict_of(report) or "")):
         return "failed" if report.when == "call" else "error", *words
     return None

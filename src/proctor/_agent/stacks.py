@@ -1,29 +1,28 @@
-"""Arranges that a process's stack can be read when it has crashed, or when it may not be traced."""
+"""Lets the supervisor read this process's stacks after a crash, or where it may not trace the process."""
 
 from __future__ import annotations
 
 import contextlib
 import faulthandler
 import os
-import signal
 
-from .link import Link, out_of_the_way
-
-STACK_SIGNAL = signal.SIGRTMAX - 3  # a number that nothing else is likely to use
+from .._os import CAN_FORK, inside
+from .link import Link
 
 
-class Evidence:
+class Stacks:
     def __init__(self, link: Link) -> None:
         self._catching = False
-        self._stderr = out_of_the_way(os.dup(2))
+        self._stderr = inside.out_of_the_way(os.dup(2))
         try:
-            self._file = out_of_the_way(os.memfd_create("proctor-stacks"))
-        except (AttributeError, OSError):
+            self._file = inside.out_of_the_way(inside.anonymous_file())
+        except OSError:
             self._file = self._stderr
         else:
-            link.send_file("stacks", self._file)
-        faulthandler.register(STACK_SIGNAL, file=self._file)
-        os.register_at_fork(after_in_child=self._leave_to_parent)
+            link.share_file("stacks", self._file)
+        inside.dump_stacks_on_request(self._file)
+        if CAN_FORK:
+            os.register_at_fork(after_in_child=self._use_stderr)
 
     def catch_fatal_signals(self, begin: bool = False) -> None:
         """Send faulthandler's dumps to the supervisor. Without `begin`, only if that was begun earlier."""
@@ -32,8 +31,8 @@ class Evidence:
             with contextlib.suppress(OSError, ValueError):
                 faulthandler.enable(file=self._file)
 
-    def _leave_to_parent(self) -> None:
-        """A forked child's crash is not this process's."""
+    def _use_stderr(self) -> None:
+        """A forked child's crash must not be taken for this process's."""
         self._file = self._stderr
         if faulthandler.is_enabled():
             self.catch_fatal_signals()

@@ -4,13 +4,10 @@ from __future__ import annotations
 
 import signal
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
+from typing import Any
 
-from . import wire
+from .._protocol import codec, commands, messages
 from .link import Link
-
-if TYPE_CHECKING:
-    from .wire import Message
 
 
 class LiveView:
@@ -33,21 +30,22 @@ class LiveView:
             self._write("\x1b[J")
 
 
-def batches(link: Link, view: LiveView | None, wants_to_stop: Callable[[], object]) -> Iterator[list[Message]]:
-    """The records up to the end of the stream. Asking for more is also the lead's sign of life."""
-    unpacker = wire.Unpacker()
-    # Ctrl-C is for the workers. If it ends the run, the stream says so once their fixtures are down.
+def batches(link: Link, view: LiveView | None, wants_to_stop: Callable[[], object]) -> Iterator[list[Any]]:
+    """The records up to the end of the stream. Asking for more also shows that the lead is not stuck."""
+    decoder = codec.Decoder()
+    # Ctrl-C is for the workers. If it ends the run, the stream says so once their fixtures are torn down.
     handler = signal.signal(signal.SIGINT, lambda *_: None)
     try:
         while True:
-            chunk, live, ended = link.ask("more", bool(wants_to_stop()), view is not None)
+            link.send(messages.WantsReplay(bool(wants_to_stop()), view is not None))
+            answer = link.receive(commands.Replay)
             if view:
                 view.erase()
-            yield unpacker.feed(chunk)
-            if ended:
+            yield decoder.feed(answer.data)
+            if answer.ended:
                 return
             if view:
-                view.show(live)
+                view.show(answer.workers)
     finally:
         signal.signal(signal.SIGINT, handler or signal.SIG_DFL)
         if view:

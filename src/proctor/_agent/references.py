@@ -1,4 +1,4 @@
-"""Whether a fixture holds on to a process: a pool to its workers, a factory to what it made."""
+"""Finds out whether a fixture refers to a process, as a pool does to its workers and a factory to what it made."""
 
 from __future__ import annotations
 
@@ -9,14 +9,14 @@ from collections.abc import Iterable
 _DEEPEST = 12  # a factory that fills an ExitStack has its pids eleven references down
 _MOST_OBJECTS = 50_000
 _WIDEST = 2_000  # a larger container is data, where any number may turn up
-_EVERYONES = ("_pytest", "pytest", "pluggy", "_proctor_agent", "unittest", "logging")  # these reach all there is
+_HUBS = ("_pytest", "pytest", "pluggy", "_proctor", "unittest", "logging")  # their objects refer to nearly all others
 
 
-def _leads_everywhere(value: object) -> bool:
+def _is_hub(value: object) -> bool:
     kind = type(value)
     if kind is dict:
         return "__builtins__" in value or "__import__" in value  # type: ignore[operator]
-    return issubclass(kind, (type, types.ModuleType, types.CodeType)) or str(kind.__module__).startswith(_EVERYONES)
+    return issubclass(kind, (type, types.ModuleType, types.CodeType)) or str(kind.__module__).startswith(_HUBS)
 
 
 def pids_within(roots: Iterable[object], pids: set[int]) -> set[int]:
@@ -28,7 +28,7 @@ def pids_within(roots: Iterable[object], pids: set[int]) -> set[int]:
         for value in level:
             if type(value) is int:
                 found |= pids & {value}
-            elif id(value) not in seen and not _leads_everywhere(value):
+            elif id(value) not in seen and not _is_hub(value):
                 seen.add(id(value))
                 inside = gc.get_referents(value)
                 following += inside if len(inside) <= _WIDEST else ()

@@ -1,0 +1,62 @@
+"""Keeps the garbage collector out of start-up and collection, where nearly every new object stays alive.
+
+The collector is never disabled. Its first threshold is raised, which still bounds the garbage that can pile up, and it
+is put back before the first test, or as soon as any code asks for the thresholds or sets them.
+"""
+
+import gc
+
+_PAUSED_THRESHOLD = 100_000  # new containers between two young collections; some 20 MB at most
+_MOST_GROWTH = 64 << 20  # bytes; a few containers in a cycle can hold on to large buffers
+
+_get_threshold, _set_threshold = gc.get_threshold, gc.set_threshold
+_frozen_by_python = gc.get_freeze_count()  # Python 3.12 begins with some
+_usual: tuple[int, ...] = ()  # the thresholds to go back to; empty unless paused
+_resident = 0
+
+
+def pause() -> None:
+    global _usual
+    _usual = _get_threshold()
+    _set_threshold(_PAUSED_THRESHOLD, *_usual[1:])
+    vars(gc).update(get_threshold=_resume_and_get, set_threshold=_resume_and_set)
+
+
+def _restore() -> None:
+    global _usual
+    if _usual:
+        _set_threshold(*_usual)
+        vars(gc).update(get_threshold=_get_threshold, set_threshold=_set_threshold)
+        _usual = ()
+
+
+def _resume_and_get() -> tuple[int, ...]:
+    _restore()
+    return _get_threshold()
+
+
+def _resume_and_set(*thresholds: int) -> None:
+    _restore()
+    _set_threshold(*thresholds)
+
+
+def limit_growth(resident: int) -> None:
+    """Between two modules: collect the young objects if the process has grown much since the last time."""
+    global _resident
+    if _usual and resident > _resident + _MOST_GROWTH and gc.isenabled():
+        if _resident:
+            gc.collect(0)
+        _resident = resident
+
+
+def resume(fast: bool) -> None:
+    """Collection is over. With `fast`, what is alive now is never looked at again."""
+    if _usual and gc.isenabled() and not fast:
+        gc.collect(0)  # so that no finalizer of collection's garbage runs, and warns, in some test
+        if gc.get_freeze_count() <= _frozen_by_python:
+            # This moves everything to the oldest generation without visiting it.
+            gc.freeze()
+            gc.unfreeze()
+    _restore()
+    if fast:
+        gc.freeze()
