@@ -5,12 +5,13 @@ from __future__ import annotations
 import _thread
 import contextlib
 import errno
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from .._os import sockets
 from .._os.real import Real
 from .._protocol import codec, commands, messages
 
+_Command = TypeVar("_Command")
 _CLOSED_STATUS = 70  # of a process whose supervisor has closed the connection
 
 
@@ -40,7 +41,7 @@ class Link:
         self._connection.close()
 
     def exit_if_closed(self) -> None:
-        """The supervisor closes the connection before it ends a process. One that survives TERM starts no other test."""
+        """The supervisor closes the connection before it ends a process. One that survives TERM runs no more tests."""
         if self._closed:
             Real.exit(_CLOSED_STATUS)
 
@@ -87,13 +88,14 @@ class Link:
 
     # Receiving.
 
-    def receive(self, *kinds: type) -> Any:
+    def receive(self, *kinds: type[_Command]) -> _Command:
         """Wait for a command of one of these kinds. Others keep their place."""
         while True:
             with self._read_lock:
                 for at, command in enumerate(self._inbox):
                     if isinstance(command, kinds):
-                        return self._inbox.pop(at)
+                        del self._inbox[at]
+                        return command
                 self._read(wait=True)
             self.exit_if_closed()
 

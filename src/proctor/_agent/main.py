@@ -37,7 +37,7 @@ def main(runner_name: str, style: str) -> int:
     variables = Variables()
     try:
         runner = _import_runner(runner_name)
-        command = link.receive(commands.Start, commands.BecomeTemplate)
+        command: Any = link.receive(commands.Start, commands.BecomeTemplate)
         if isinstance(command, commands.BecomeTemplate):
             link = Link(template.serve(link, command, runner.warm_up))  # only its forks come back from this
             command = link.receive(commands.Start)

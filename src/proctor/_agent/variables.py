@@ -15,7 +15,8 @@ class Variables:
     """It compares the dictionary behind `os.environ` with a copy, which takes about a microsecond."""
 
     def __init__(self) -> None:
-        self._environ: Any = os.environ
+        environ: Any = os.environ
+        self._environ = environ
         self._seen = dict(self._environ._data)
         self._ignored = self._environ.encodekey(CURRENT_TEST)  # it changes with each phase
 

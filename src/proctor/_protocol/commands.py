@@ -19,8 +19,8 @@ class Start(NamedTuple):
     lost_modules: dict[str, str]  # not to be imported, since they ended an earlier process; each with how
     hopeless_fixtures: dict[str, str]  # to be failed without trying; each with why
     experiment: dict[str, Any]
-    # "list": send `Listed` and leave. "on demand": send `Listed` and then obey `Collect`, unless the whole suite is
-    # needed, in which case it is as "all".
+    # "list": send `Listed` and leave. "on demand": send `Listed` and then obey `Collect`; but where the whole suite is
+    # needed, and under unittest, it is as "all" and no `Listed` is sent.
     collects: Literal["all", "list", "on demand"] = "all"
     modules: tuple[str, ...] | None = None  # import no test module but these
     selected_elsewhere: bool = False  # keep what a hook would deselect: another process has fixed the selection
@@ -30,6 +30,7 @@ class Start(NamedTuple):
     sys_path: tuple[str, ...] = ()  # the lead's, in which `preload` is looked for
     foreign: bool = False  # the interpreter is the user's own choice, by --python
     fast: bool = False
+    narrows: bool = False  # the supervisor will leave out or repeat some of the collected tests, as for a shard
     timings: bool = False
     retry_on: tuple[str, ...] = ()
     junitxml: str | None = None
@@ -43,7 +44,6 @@ class Start(NamedTuple):
     dist: str | None = None
     cpus: int = 1
     isolated: bool = False
-    narrows: bool = False  # the supervisor will leave out some of the collected tests, as for a shard
     lists_only: bool = False
     successor: int = 0  # how many leads came before it
     replays: bool = False  # a successor first replays, quietly, the tests that are already done

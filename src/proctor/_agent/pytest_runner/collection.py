@@ -133,10 +133,10 @@ class Collection:
         if self._start.collects != "all" and not self.on_demand:
             self._agent.announce_module(None)
             needs_all = not self._listing or ordering.needs_whole_suite(self._config)
-            self._agent.link.send(messages.Listed(list(self._modules), needs_all))
             self._listing = False
             self.on_demand = self._start.collects == "on demand" and not needs_all
             if self._start.collects == "list" or self.on_demand:
+                self._agent.link.send(messages.Listed(list(self._modules), needs_all))
                 raise _Listed
             items += (item for name in list(self._modules) for item in self._import(session, name))
         self._agent.announce_module(None)

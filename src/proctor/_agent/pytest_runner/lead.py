@@ -62,7 +62,9 @@ class Lead:
         restarts = getattr(config.option, "maxworkerrestart", None)
         # As under xdist, workers get the environment that the conftests have made here.
         names = sorted({*os.environ, *self._environment} - {"PYTEST_VERSION"})
-        changes = [(name, os.environ.get(name)) for name in names if os.environ.get(name) != self._environment.get(name)]
+        changes = [
+            (name, os.environ.get(name)) for name in names if os.environ.get(name) != self._environment.get(name)
+        ]
         message = messages.Configured(
             root=str(config.rootpath),
             python=sys.version.split()[0],

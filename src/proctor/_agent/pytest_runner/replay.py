@@ -118,7 +118,9 @@ class Replay:
             match sent:
                 case messages.Passed(_, phase, duration, (start, stop, identity)):
                     location, keywords = identity or (location, keywords)
-                    passed = pytest.TestReport(name, location, keywords, "passed", None, phase, (), duration, start, stop)
+                    passed = pytest.TestReport(
+                        name, location, keywords, "passed", None, phase, (), duration, start, stop
+                    )
                     made.append(passed)
                 case messages.Report():
                     made.append(reports.rebuild(sent.data, self._config))

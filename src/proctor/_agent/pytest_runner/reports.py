@@ -32,7 +32,9 @@ def is_bare(report: pytest.TestReport) -> bool:
 def excuse(report: pytest.TestReport, reason: Literal["retry", "quarantine"]) -> None:
     """Give a report an outcome that pytest and its plugins do not count as a failure."""
     vars(report).update(proctor_outcome=outcome_of(report), proctor_excuse=reason)
-    vars(report).update({"outcome": "rerun"} if reason == "retry" else {"outcome": "skipped", "wasxfail": "quarantined"})
+    vars(report).update(
+        {"outcome": "rerun"} if reason == "retry" else {"outcome": "skipped", "wasxfail": "quarantined"}
+    )
 
 
 def outcome_of(report: pytest.TestReport) -> Any:

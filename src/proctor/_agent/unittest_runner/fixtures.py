@@ -2,28 +2,29 @@
 
 from __future__ import annotations
 
-import contextlib
 import sys
 import unittest
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Literal
 from unittest.util import strclass
 
+from ..._protocol import messages
+from ..agent import Agent
 from ..leaks import Owner
-from ..real import Real
+from ..tracker import Timeout
 from .result import Result
 
 __unittest = True
 
-_STOCK = dict(vars(unittest.TestSuite))
+_ErrorHolder = vars(unittest.suite)["_ErrorHolder"]
 
 
 class Fixtures:
     """TestSuite calls four methods before each test. They are replaced, but behave as ever for any other result."""
 
-    def __init__(self, result: Result) -> None:
+    def __init__(self, agent: Agent, result: Result) -> None:
         self._result: Any = result
-        self._watch = result.watch
+        self._start, self._link, self._leaks, self._tracker = agent.start, agent.link, agent.leaks, agent.tracker
         self._owners: dict[str, Owner] = {}
         self._module_is_down = False
         methods: dict[str, Callable[..., None]] = {
@@ -36,11 +37,13 @@ class Fixtures:
             setattr(unittest.TestSuite, name, self._for_own_result(name, method))
 
     def _for_own_result(self, name: str, method: Callable[..., None]) -> Callable[..., None]:
+        stock = getattr(unittest.TestSuite, name)
+
         def replaced(suite: unittest.TestSuite, *arguments: Any) -> None:
             if arguments[-1] is self._result:
-                method(lambda: _STOCK[name](suite, *arguments), *arguments[:-1], suite=suite)
+                method(lambda: stock(suite, *arguments), *arguments[:-1], suite=suite)
             else:
-                _STOCK[name](suite, *arguments)
+                stock(suite, *arguments)
 
         return replaced
 
@@ -50,13 +53,11 @@ class Fixtures:
 
     def _tear_down_class(self, stock: Callable[[], None], test: Any, suite: Any) -> None:
         if self._previous not in (None, type(test)):
-            with self._tearing_down("Class", strclass(self._previous)):
-                stock()
+            self._tear_down(self._previous, stock)
 
     def _tear_down_module(self, stock: Callable[[], None], suite: Any) -> None:
         if self._previous is not None and not self._module_is_down:
-            with self._tearing_down("Module", self._previous.__module__):
-                stock()
+            self._tear_down(self._previous.__module__, stock)
 
     def _change_module(self, stock: Callable[[], None], test: Any, suite: Any) -> None:
         name = type(test).__module__
@@ -67,7 +68,7 @@ class Fixtures:
         self._result.begin(test)
         self._module_is_down = True  # the stock method would tear it down again
         try:
-            if not self._set_up("Module", name, stock, lambda: vars(sys.modules.get(name, sys)).values()):
+            if not self._set_up(name, stock):
                 self._result._moduleSetUpFailed = True
         finally:
             self._module_is_down = False
@@ -75,41 +76,56 @@ class Fixtures:
     def _set_up_class(self, stock: Callable[[], None], test: Any, suite: Any) -> None:
         kind, result = type(test), self._result
         is_new = kind is not self._previous and not result._moduleSetUpFailed
-        if is_new and not self._set_up("Class", strclass(kind), stock, lambda: vars(kind).values()):
+        if is_new and not self._set_up(kind, stock):
             kind._classSetupFailed = True
         if result._moduleSetUpFailed or getattr(kind, "_classSetupFailed", False):
-            result.inherit_setup_outcome()
+            result.inherit_fixture_report()
 
-    def _set_up(self, scope: str, of: str, stock: Callable[[], None], belongings: Callable[[], Any]) -> bool:
-        """Returns false, without trying, for a fixture that has ended one process after another."""
-        name, watch = f"setUp{scope} ({of})", self._watch
-        if reason := watch.orders["hopeless_fixtures"].get(name):
-            self._result.addError(unittest.suite._ErrorHolder(name), (RuntimeError, RuntimeError(reason), None))  # type: ignore[attr-defined]
+    # In these, `of` is a class, or a module's name.
+
+    def _set_up(self, of: type | str, stock: Callable[[], None]) -> bool:
+        """Returns false if it timed out, or, without trying, if it has ended one process after another."""
+        name = _title("setUp", of)
+        if reason := self._start.hopeless_fixtures.get(name):
+            self._result.addError(_ErrorHolder(name), (RuntimeError, RuntimeError(reason), None))
             return False
-        owner = self._owners[scope] = Owner(name)
-        owner.belongings = belongings
-        with self._working(name, "setup", owner):
-            stock()
-        watch.leaks.add_wide(owner)
+        owner = self._owners[name] = Owner(name, "module")
+        owner.objects = lambda: vars(sys.modules.get(of, sys) if isinstance(of, str) else of).values()
+        in_time = self._run(name, "setup", of, owner, stock)
+        self._leaks.add_shared(owner)
+        return in_time
+
+    def _tear_down(self, of: type | str, stock: Callable[[], None]) -> None:
+        name = _title("tearDown", of)
+        self._leaks.reassign_to_shared()
+        self._result.enter("teardown")
+        owner = self._owners.pop(_title("setUp", of), Owner(name, "module"))
+        self._run(name, "teardown", of, owner, stock)
+
+    def _run(
+        self, name: str, phase: Literal["setup", "teardown"], of: type | str, owner: Owner, stock: Callable[[], None]
+    ) -> bool:
+        self._link.send(messages.FixtureStarted(name, phase))
+        self._tracker.in_shared_teardown = phase == "teardown"
+        self._leaks.enter(owner)
+        try:
+            self._result.call_interruptibly(stock)
+        except Timeout:  # unittest expects only an Exception here, so it has neither reported nor cleaned up
+            self._result.addError(_ErrorHolder(name), sys.exc_info())
+            self._clean_up(name, of)
+            return False
+        finally:
+            self._tracker.in_shared_teardown = False
+            self._leaks.leave(owner, ended=phase == "teardown")
+            self._link.send(messages.FixtureFinished())
         return True
 
-    @contextlib.contextmanager
-    def _tearing_down(self, scope: str, of: str) -> Iterator[None]:
-        self._watch.leaks.settle_claims()
-        if self._result.phase != "teardown":
-            self._result.enter("teardown")
-        owner = self._owners.pop(scope, None) or Owner(f"tearDown{scope} ({of})")
-        with self._working(f"tearDown{scope} ({of})", "teardown", owner):
-            yield
-
-    @contextlib.contextmanager
-    def _working(self, name: str, stage: str, owner: Owner) -> Iterator[None]:
-        watch, pid = self._watch, Real.getpid()
-        watch.link.send("fixture", name, stage)
-        watch.leaks.enter(owner)
+    def _clean_up(self, name: str, of: Any) -> None:
         try:
-            yield
-        finally:
-            watch.leave_if_forked(pid, None)
-            watch.leaks.leave(owner, ended=stage == "teardown")
-            watch.link.send("fixture", name, None)
+            unittest.case.doModuleCleanups() if isinstance(of, str) else of.doClassCleanups()
+        except Exception:
+            self._result.addError(_ErrorHolder(name), sys.exc_info())
+
+
+def _title(action: str, of: type | str) -> str:
+    return f"{action}Module ({of})" if isinstance(of, str) else f"{action}Class ({strclass(of)})"

@@ -12,11 +12,9 @@ import unittest
 from collections.abc import Iterator
 from typing import Any
 
-from ..leaks import Owner
-from ..marks import add_mark
-from ..plain import text_of
-from ..real import Real
-from ..watch import Watch
+from ..._protocol import messages
+from ..agent import Agent
+from ..plain import plain, text_of
 
 _stock: Any = unittest.loader
 
@@ -24,13 +22,13 @@ _stock: Any = unittest.loader
 class Loader(unittest.TestLoader):
     """A module is what discovery finds, or what a name lies in. A package with `load_tests` counts as one."""
 
-    def __init__(self, watch: Watch) -> None:
+    def __init__(self, agent: Agent) -> None:
         super().__init__()
         self.modules: dict[str, None] = {}
         self.origins: dict[int, str] = {}  # by a test's identity
-        self._watch = watch
-        self._only: list[str] | None = watch.orders["modules"]
-        self._lists_only = watch.orders["role"] == "scout"
+        self._agent = agent
+        self._only, self._lost = agent.start.modules, agent.start.lost_modules
+        self._lists_only = agent.start.collects == "list"
         self._inside = False
 
     def _wanted(self, name: str) -> bool:
@@ -38,18 +36,13 @@ class Loader(unittest.TestLoader):
 
     @contextlib.contextmanager
     def _importing(self, name: str) -> Iterator[None]:
-        watch, owner, pid = self._watch, Owner(name), Real.getpid()
-        watch.link.send("collecting", name)
-        watch.link.leave_if_abandoned()
-        watch.leaks.enter(owner)
         self._inside = True
         try:
-            yield
+            with self._agent.collecting(name):
+                yield
         finally:
-            watch.leave_if_forked(pid, None)
             self._inside = False
-            watch.leaks.leave(owner)
-            watch.link.send("collecting", None)
+            self._agent.announce_module(None)
 
     def _keep(self, tests: Any, name: str) -> Any:
         self.origins.update((id(test), name) for test, _ in flatten(tests))
@@ -67,7 +60,7 @@ class Loader(unittest.TestLoader):
         leads_on = is_package and (self._only is None or any(each.startswith(f"{name}.") for each in self._only))
         if not is_package:
             self.modules[name] = None
-        if name in self._watch.orders["lost_modules"] or not (leads_on or self._wanted(name)):
+        if name in self._lost or not (leads_on or self._wanted(name)):
             return None, False
         with self._importing(name):
             if self._lists_only and _has_load_tests(name):
@@ -81,8 +74,7 @@ class Loader(unittest.TestLoader):
     def loadTestsFromName(self, name: str, module: Any = None) -> Any:
         if self._inside:
             return super().loadTestsFromName(name, module)
-        lost = self._watch.orders["lost_modules"]
-        if any(f"{name}.".startswith(f"{each}.") for each in lost):
+        if any(f"{name}.".startswith(f"{each}.") for each in self._lost):
             return self.suiteClass([])
         with self._importing(name.partition(".")[0]):
             home = _module_of(name)
@@ -136,44 +128,42 @@ def flatten(tests: Any, special: tuple[Any, ...] = ()) -> Iterator[tuple[Any, tu
 
 
 class Tests:
-    """What was loaded, as a list. A test that has run is let go, as unittest does."""
+    """What was loaded, as a list. A test's position is its index in it."""
 
     def __init__(self, tree: Any, loader: Loader) -> None:
-        self._entries: list[tuple[Any, tuple[Any, ...]] | None] = list(flatten(tree))
-        self._indexes: dict[int, list[int]] = {}
-        self.described: list[tuple[Any, ...]] = []
-        for index, (test, _) in enumerate(filter(None, self._entries)):
-            self._indexes.setdefault(id(test), []).append(index)
-            self.described.append(describe(test, loader.origins.get(id(test), type(test).__module__), index))
+        self._entries = dict(enumerate(flatten(tree)))
+        self.described = [
+            _describe(test, loader.origins.get(id(test), type(test).__module__), position)
+            for position, (test, _) in self._entries.items()
+        ]
 
-    def runnable(self, index: int) -> Any:
-        """One test by itself, within copies of the special suites that it was in."""
-        test, special = self._entries[index] or (None, ())
-        self._indexes[id(test)] = [index]
+    def take(self, position: int, is_needed_again: bool = False) -> tuple[Any, Any]:
+        """A test, and that test alone within copies of the special suites that it was in.
+
+        It is let go from here, as unittest does, so that what it holds is freed when it has run.
+        """
+        test, special = self._entries[position] if is_needed_again else self._entries.pop(position)
+        runnable = test = copy.copy(test) if is_needed_again else test
         for suite in special[::-1]:
             wrapper = copy.copy(suite)
-            wrapper._tests, test = [test], wrapper
-        return test
-
-    def take(self, test: Any) -> int | None:
-        """The index of a test that is about to run; None for one that no loader gave."""
-        indexes = self._indexes.get(id(test))
-        if not indexes:
-            return None
-        self._entries[indexes[0]] = None
-        return indexes.pop(0)
+            wrapper._tests, runnable = [runnable], wrapper
+        return test, runnable
 
 
-def describe(test: Any, module: str, rank: int) -> tuple[Any, ...]:
-    kind, name = type(test), text_of(test.id() if hasattr(test, "id") else test)
-    marks: dict[str, Any] = {"scope": f"{kind.__module__}.{kind.__qualname__}", "shares": "module"}
-    home = sys.modules.get(kind.__module__)
-    for holder in (getattr(kind, str(getattr(test, "_testMethodName", "")), None), kind, home):
+def name_of(test: Any) -> str:
+    return text_of(test.id() if hasattr(test, "id") else test)
+
+
+def _describe(test: Any, module: str, rank: int) -> messages.CollectedTest:
+    kind, marks = type(test), []
+    for holder in (
+        getattr(kind, str(getattr(test, "_testMethodName", "")), None),
+        kind,
+        sys.modules.get(kind.__module__),
+    ):
         found = getattr(holder, "pytestmark", [])  # where pytest's decorators leave their marks
         for mark in found if isinstance(found, list) else [found]:
             if getattr(mark, "name", "") == "proctor":
-                try:
-                    add_mark(marks, mark.args, dict(mark.kwargs))
-                except ValueError as error:
-                    raise ValueError(f"{name}: {error}") from None
-    return name, module, rank, marks
+                marks.append(plain((mark.args, dict(mark.kwargs))))
+    scope = text_of(f"{kind.__module__}.{kind.__qualname__}")
+    return messages.CollectedTest(name_of(test), text_of(module), rank, tuple(marks), scope=scope, shares="module")

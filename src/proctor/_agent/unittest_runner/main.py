@@ -1,40 +1,46 @@
-"""Runs `python -m unittest`'s own program, as a lead, a worker or a scout."""
+"""Runs `python -m unittest`'s own program, as a lead or as a worker."""
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
 import unittest
-from collections.abc import Iterable, Iterator
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from ..feed import Feed
-from ..watch import Watch
+from ..._protocol import commands, messages
+from ..agent import Agent, CannotRun, preload
+from ..work_queue import QueuedTest, WorkQueue
 from . import replay
 from .fixtures import Fixtures
 from .loading import Loader, Tests
-from .result import Result, Text
+from .result import Result
 
 _USAGE_ERROR, _NO_TESTS = 4, 5
 
 
-def warm_up(plugins: list[str]) -> None:
+def warm_up(plugins: Sequence[str]) -> None:
     """Importing this module has done it all."""
 
 
-def run(watch: Watch, style: str) -> int:
-    sys.argv[:] = [f"{os.path.basename(sys.executable)} -m unittest", *watch.orders["args"]]
-    watch.orders["root"] = os.getcwd()
-    watch.evidence.catch_fatal_signals(begin=True)
+def run(agent: Agent, style: str) -> int:
+    start = agent.start
+    sys.argv[:] = [f"{os.path.basename(sys.executable)} -m unittest", *start.args]
+    agent.stacks.catch_fatal_signals(begin=True)
+    preload(start.preload, start.sys_path)
     try:
-        program = _Program(watch)
+        program = _Program(agent)
     except SystemExit as leaving:  # argparse has answered
-        watch.link.send("facts", {"gated": False})
+        agent.link.send(messages.RunsNoTests())
+        if leaving.code:
+            agent.link.send(messages.Stopping("usage", f"unittest refuses: {' '.join(start.args)}", _USAGE_ERROR))
         return _USAGE_ERROR if leaving.code else 0
     try:
         return program.perform()
     except KeyboardInterrupt:
-        watch.link.send("stopping", "interrupt", "KeyboardInterrupt", 2)
+        agent.link.send(messages.Stopping("interrupt", "KeyboardInterrupt", 2))
         raise
 
 
@@ -57,9 +63,9 @@ class _Program(unittest.TestProgram):
     test: Any
     _tree: Any
 
-    def __init__(self, watch: Watch) -> None:
-        self._watch, self._link, self._orders = watch, watch.link, watch.orders
-        self._loader = Loader(watch)
+    def __init__(self, agent: Agent) -> None:
+        self._agent, self._link, self._start = agent, agent.link, agent.start
+        self._loader = Loader(agent)
         self._stopped_with: int | None = None
         self._workers = 0
         super().__init__(module=None, testLoader=self._loader, exit=False)
@@ -71,96 +77,105 @@ class _Program(unittest.TestProgram):
         pass
 
     def perform(self) -> int:
-        orders = self._orders
-        if orders["role"] == "lead":
-            self._introduce()
-        self._link.send("up")
+        agent = self._agent
+        if agent.is_lead:
+            self._send_configured()
+        agent.send_ready()
         try:
             if not self._workers:
                 super().createTests(from_discovery=self._discovers)
-            self._tree, self.test = (None if self._workers else self.test), self._run_all
-            self._tests = Tests(self._tree, self._loader)
-        except (ImportError, TypeError, ValueError) as error:  # the start directory, or a mark
-            self._link.send("refused", str(error))
-            return _USAGE_ERROR
-        if orders["role"] == "scout":
-            self._link.send("listed", list(self._loader.modules), False)
+        except (ImportError, TypeError, ValueError) as error:  # such as a wrong start directory
+            raise CannotRun(str(error)) from None
+        self._tree, self.test = (None if self._workers else self.test), self._run_all
+        self._tests = Tests(self._tree, self._loader)
+        if self._start.collects == "list":
+            self._link.send(messages.Listed(list(self._loader.modules), False))
             return 0
-        self._stream = replay.Stream(sys.stderr, muted=orders["role"] != "lead" or bool(orders["successor"]))
+        self._stream = replay.Stream(sys.stderr, muted=not agent.is_lead or bool(self._start.successor))
         self.testRunner = self._runner()
         super().runTests()
         if self._stopped_with is not None:
             return self._stopped_with
-        if not self.result.wasSuccessful():
+        if agent.tracker.ends_run or not self.result.wasSuccessful():
             return 1
         return 0 if self._tests.described or self.result.testsRun or self.result.skipped else _NO_TESTS
 
-    def _introduce(self) -> None:
-        orders = self._orders
-        wanted = orders["cpus"] if isinstance(orders["workers"], str) else orders["workers"] or 0
-        self._workers = 0 if orders["lists_only"] else wanted or int(orders["isolated"])
-        facts = {
-            "root": orders["root"],
-            "python": sys.version.split()[0],
-            "sys_path": sys.path,
-            "maxfail": int(bool(self.failfast)),
-            "captures": bool(self.buffer),
-            "goes_on_after_errors": True,
-            "workers": self._workers,
-            "dist": orders["dist"] or "load",
-        }
-        self._link.send("facts", facts)
+    def _send_configured(self) -> None:
+        start = self._start
+        wanted = start.cpus if isinstance(start.workers, str) else start.workers or 0
+        self._workers = 0 if start.lists_only else wanted or int(start.isolated)
+        configured = messages.Configured(
+            root=os.getcwd(),
+            python=sys.version.split()[0],
+            sys_path=sys.path,
+            workers=self._workers,
+            dist=start.dist or "load",
+            captures=bool(self.buffer),
+            maxfail=int(bool(self.failfast)),
+            continues_after_errors=True,
+        )
+        self._link.send(configured)
 
     def _runner(self) -> Any:
-        stream = self._stream
+        stream, make_result = self._stream, functools.partial(Result, self._agent)
 
         class Runner(unittest.TextTestRunner):
             def __init__(self, **options: Any) -> None:
-                options["resultclass"] = Result
-                super().__init__(stream, **options)
+                super().__init__(stream, resultclass=make_result, **options)
 
         return Runner
 
     def _run_all(self, result: Result) -> None:
         """What the runner takes for the suite."""
-        result.watch, result.tests = self._watch, self._tests
-        Fixtures(result)
+        Fixtures(self._agent, result)
         try:
             if self._workers:
-                self._stopped_with = replay.play(result, self._stream, live=True)
-            elif self._orders["role"] == "lead":
-                self._lead(result)
+                self._stopped_with = replay.play(self._agent, result, self._stream, live=True)
+            elif self._agent.is_lead:
+                self._run_serially(result)
             else:
-                self._link.send("collected", self._tests.described, [])
+                self._agent.send_collected(self._tests.described, [], "free")
                 self._tree = None
                 _LazySuite(self._handed_out(result))(result)
                 result.end()
         finally:
-            result.end(whole=False)
-            self._stream.muted = self._orders["role"] != "lead"
-            self._link.send("done")
+            result.end(complete=False)
+            self._stream.muted = not self._agent.is_lead or self._agent.has_successor
+            self._link.send(messages.Closing())
 
-    def _lead(self, result: Result) -> None:
-        selected, own, may_retry = self._link.ask("collected", self._tests.described, [])
-        self._watch.may_retry.update(may_retry)
-        if self._orders["successor"]:
-            result.replaying = True
-            for name, headline in self._orders["lost_modules"].items():
-                result.addError(unittest.suite._ErrorHolder(name), Text(headline))  # type: ignore[attr-defined]
-            replay.play(result, self._stream, live=False)
-            self._stream.muted = False
-        order = [] if self._orders["lists_only"] else selected if own is None else own
-        suite, self._tree = (self._tree if order is None else _LazySuite(map(self._tests.runnable, order))), None
+    def _run_serially(self, result: Result) -> None:
+        agent = self._agent
+        agent.send_collected(self._tests.described, [], "free")
+        suite = self._suite_of(agent.receive_selection()[1])
+        if self._start.replays:
+            replay.play(agent, result, self._stream, live=False)
+        self._stream.muted, self._stream.column = False, 0
         suite(result)
         result.end()
-        if (own is not None or self._watch.retries_asked) and not result.shouldStop and self._link.ask("delegate")[0]:
-            self._stopped_with = replay.play(result, self._stream, live=False)
+        if agent.ask_for_successor():
+            self._stream.end_line()
+
+    def _suite_of(self, given: commands.RunTests) -> Any:
+        """The suite as it was loaded, if all of it is to run."""
+        tree, self._tree = self._tree, None
+        runs_left, runnables = Counter(given.positions), deque[Any]()
+        for number, position in zip(given.tests, given.positions, strict=True):
+            runs_left[position] -= 1
+            runnables.append(self._take(number, position, is_needed_again=runs_left[position] > 0))
+        if given.positions == list(range(len(self._tests.described))):
+            return tree
+        return _LazySuite(runnables.popleft() for _ in given.tests)
+
+    def _take(self, number: int, position: int, is_needed_again: bool) -> Any:
+        test, runnable = self._tests.take(position, is_needed_again)
+        self._agent.tracker.numbering.assign(test, number)
+        return runnable
 
     def _handed_out(self, result: Result) -> Iterator[Any]:
-        feed = Feed(self._watch)
+        queue = WorkQueue(self._agent)
         while not result.shouldStop:
-            if feed.must_wait():
+            if isinstance(queue.choose_next(), commands.Hint):
                 result.end()  # others may be waiting for this test to end
-            if (index := feed.take()) is None:
+            if not isinstance(queued := queue.take(), QueuedTest):
                 return
-            yield self._tests.runnable(index)
+            yield self._take(*queued, is_needed_again=self._start.narrows)  # a given order may name a test twice

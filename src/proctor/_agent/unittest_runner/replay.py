@@ -6,8 +6,10 @@ import itertools
 import shutil
 from typing import Any, TextIO
 
-from .. import relay
-from .result import Result, Text
+from ..._protocol import messages, replay
+from .. import replay_stream
+from ..agent import Agent
+from .result import Result, Shown, Text
 
 
 class Stream:
@@ -23,16 +25,20 @@ class Stream:
             self.real.write(text)
             self.column = len(text.rpartition("\n")[2]) + self.column * ("\n" not in text)
 
+    def end_line(self) -> None:
+        if self.column:
+            self.write("\n")
+
     def __getattr__(self, name: str) -> Any:
         return getattr(self.real, name)
 
-    def live_view(self) -> relay.LiveView | None:
+    def live_view(self) -> replay_stream.LiveView | None:
         def write(text: str) -> None:
             self.real.write(text)
             self.real.flush()
 
         width = shutil.get_terminal_size().columns
-        return relay.LiveView(write, lambda: self.column, width) if self.real.isatty() else None
+        return replay_stream.LiveView(write, lambda: self.column, width) if self.real.isatty() else None
 
 
 class _StandIn:
@@ -49,47 +55,59 @@ class _StandIn:
         return self._title
 
 
-def play(result: Result, stream: Stream, live: bool) -> int | None:
-    """Returns the status with which a worker stopped the run, if one did."""
-    link, status = result.watch.link, None
+def play(agent: Agent, result: Result, stream: Stream, live: bool) -> int | None:
+    """Returns the status with which the run was stopped, if it was."""
+    status: int | None = None
+    lost = agent.start.lost_modules
     result.replaying = True
     try:
-        batches = relay.batches(link, stream.live_view() if live else None, lambda: result.shouldStop)
+        for name, text in lost.items():
+            result.addError(_StandIn(name, name), Text(text))
+        batches = replay_stream.batches(agent.link, stream.live_view() if live else None, lambda: result.shouldStop)
         for record in itertools.chain.from_iterable(batches):
             match record:
-                case ("node", key, worker):
-                    link.send("node", key, {"workerid": worker}, None)
-                case ("test", _, _, name, sent, fate):
-                    _test(result, name, sent, fate)
-                case ("lost_module", name, headline):
-                    result.addError(_StandIn(name, name), Text(headline))
-                case ("say", text):
-                    stream.write("\n" * bool(stream.column) + text + "\n")
-                case ("stopped", _, reason, status):
-                    stream.write("\n" * bool(stream.column) + reason + "\n")
+                case replay.Test():
+                    _test(result, record)
+                case replay.WorkerStarting(worker, name):
+                    agent.link.send(messages.WorkerConfigured(worker, {"workerid": name}, None))
+                case replay.LostModule(name, text) if name not in lost:
+                    result.addError(_StandIn(name, name), Text(text))
+                case replay.Line(text):
+                    stream.end_line()
+                    stream.write(f"{text}\n")
+                case replay.Stopped(_, reason, status):
+                    stream.end_line()
+                    stream.write(f"{reason}\n")
     finally:
         result.replaying = False
     return status
 
 
-def _test(result: Result, name: str, sent: list[Any], fate: tuple[Any, ...] | None) -> None:
-    shown = [each for each in sent if isinstance(each, dict) and "method" in each]
-    shown += (
-        {"method": "addSuccess", "title": each[2][1], "ran": True}
-        for each in sent
-        if isinstance(each, tuple) and each[2]
-    )
-    if fate and fate[1]:
-        shown.append({"method": "addError", "title": name, "text": fate[2], "retry": fate[3], "ran": True})
-    whole = _StandIn(name, next((each["title"] for each in shown if each["ran"]), name))
-    if ran := any(each["ran"] for each in shown):
+def _test(result: Result, record: replay.Test) -> None:
+    name = record.id
+    shown = [each for report in record.reports if (each := _shown(report, name))]
+    whole = _StandIn(name, next((each.title for each in shown if each.ran), name))
+    if ran := any(each.ran for each in shown):
         result.startTest(whole)
     for each in shown:
-        if each.get("retry"):
-            result.show_rerun()
+        test = _StandIn(name, each.title)
+        if each.excuse:
+            result.show_excused(each.excuse, test, each.text)
+        elif each.method in ("addSuccess", "addUnexpectedSuccess"):
+            getattr(result, each.method)(test)
         else:
-            details = [Text(each["text"])] if each["method"] not in ("addSuccess", "addUnexpectedSuccess") else []
-            getattr(result, each["method"])(_StandIn(name, each["title"]), *details)
+            getattr(result, each.method)(test, Text(each.text))
     if ran:
         result.stopTest(whole)
-        result.testsRun -= any(each.get("retry") for each in shown)
+        result.testsRun -= any(each.excuse == "retry" for each in shown)
+
+
+def _shown(report: messages.Passed | messages.Report | replay.MissingReport, name: str) -> Shown | None:
+    if isinstance(report, replay.MissingReport):
+        excuse = "retry" if report.retry else "quarantine" if report.quarantined else None
+        return Shown("addError", name, report.text, excuse, True) if report.verdict else None
+    if report.data is None:
+        return None
+    return (
+        Shown("addSuccess", report.data, "", None, True) if isinstance(report, messages.Passed) else Shown(*report.data)
+    )

@@ -32,7 +32,7 @@ class Benchmark(Adapter):
         return bool((self.start.workerinput or {}).get(_ALONE))
 
     def _start_session(self, config: pytest.Config) -> Any:
-        """The plugin stops measuring when it sees signs of xdist. `--isolate` has those, but runs one test at a time."""
+        """The plugin stops measuring when it sees signs of xdist. `--isolate` has those, but one worker."""
         with pytest.MonkeyPatch.context() as patch:
             if self._runs_alone(config):
                 patch.setattr(config.option, "dist", "no")

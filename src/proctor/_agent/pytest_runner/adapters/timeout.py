@@ -60,7 +60,9 @@ def has_foreign_timer(config: pytest.Config) -> bool:
 
 def is_timed_by_plugin(item: pytest.Item) -> bool:
     """An xfail test may count on the plugin's exception, whereas proctor's is never an expected failure."""
-    return is_installed(item.config) and (item.get_closest_marker("xfail") is not None or has_foreign_timer(item.config))
+    return is_installed(item.config) and (
+        item.get_closest_marker("xfail") is not None or has_foreign_timer(item.config)
+    )
 
 
 def _setting(config: pytest.Config, name: str) -> Any:

@@ -242,6 +242,8 @@ class Controller:
         """Returns whether a hook wants the test to run again."""
         requeued: list[str] = []
         report.node = self.nodes.get(worker)
-        scheduler = SimpleNamespace(config=self._config, nodes=[*self.nodes.values()], mark_test_pending=requeued.append)
+        scheduler = SimpleNamespace(
+            config=self._config, nodes=[*self.nodes.values()], mark_test_pending=requeued.append
+        )
         self._config.hook.pytest_handlecrashitem(crashitem=report.nodeid, report=report, sched=scheduler)
         return bool(requeued)
