@@ -28,6 +28,8 @@ _NOT_INTERRUPTIBLE = (Link.__module__, Leaks.__module__)
 class Timeout(BaseException):
     """Raised in a test whose time is up."""
 
+    __module__ = "proctor"
+
 
 class Tracker:
     def __init__(self, link: Link, start: commands.Start, leaks: Leaks, variables: Variables) -> None:
@@ -113,6 +115,8 @@ class Tracker:
 
     def note_error(self, error: BaseException) -> None:
         """See whether a phase ended because a child process died."""
+        if self.interruption:
+            _hide_signal_handler(error)
         for each in _members(error):
             if isinstance(each, CalledProcessError) and each.returncode < 0:
                 self._causes.add("crash")
@@ -167,6 +171,17 @@ def _is_inside(modules: tuple[str, ...]) -> bool:
         if frame.f_globals.get("__name__") in modules:
             return True
     return False
+
+
+def _hide_signal_handler(error: BaseException) -> None:
+    """End its traceback at the line that was interrupted."""
+    entry, last_foreign = error.__traceback__, None
+    while entry:
+        if not str(entry.tb_frame.f_globals.get("__name__")).startswith("_proctor."):
+            last_foreign = entry
+        entry = entry.tb_next
+    if last_foreign:
+        last_foreign.tb_next = None
 
 
 def _event_loop_may_catch() -> bool:
