@@ -19,7 +19,7 @@ class Link:
     """Any thread may send. A forked copy of the process stays silent."""
 
     def __init__(self, contact: str) -> None:
-        """`contact` is the value of `codec.LINK_VARIABLE`."""
+        """`contact` is the value of `LINK_VARIABLE`."""
         self.pid = Real.getpid()
         self._token, self._address = contact.split(" ", 1)
         self._closed = False

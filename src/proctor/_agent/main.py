@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn, Protocol
 
 from .._os.real import Real
-from .._protocol import codec, commands, messages
+from .._protocol import LINK_VARIABLE, commands, messages
 from . import bridge, template
 from .agent import Agent, CannotRun
 from .link import Link
@@ -33,7 +33,7 @@ class Runner(Protocol):
 
 
 def main(runner_name: str, style: str) -> int:
-    link = Link(os.environ.pop(codec.LINK_VARIABLE))
+    link = Link(os.environ.pop(LINK_VARIABLE))
     variables = Variables()
     try:
         runner = _import_runner(runner_name)

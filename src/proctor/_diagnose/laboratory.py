@@ -17,8 +17,8 @@ from proctor._model.job import Job, Silent
 from proctor._model.settings import Settings
 from proctor._model.signatures import first_line, signature
 from proctor._model.summary import Incident, Step, TestResult
+from proctor._os.machine import usable_cpus
 from proctor._plan.wipe import wipe
-from proctor._process.machine import usable_cpus
 
 FRESH_PLACES = ("HOME", "TMPDIR", "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME")
 

@@ -219,7 +219,7 @@ def _match_machine(like: Imitation, summary: Summary, step: Step, given: Mapping
     elif "cpus" not in given and there > here:
         unmatched.append(f"it had {there} CPUs, and this machine has {here}")
     if summary.machine.gpus or step.settings.gpus:
-        from proctor._process.gpus import visible_gpus
+        from proctor._os.gpus import visible_gpus
 
         ours = [gpu.name for gpu in visible_gpus()]
         theirs = [name.partition(": ")[2] or name for name in summary.machine.gpus]

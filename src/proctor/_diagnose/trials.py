@@ -17,13 +17,14 @@ from proctor._diagnose import like
 from proctor._diagnose.compare import Tally, interleaved, judge
 from proctor._engine.engine import Engine
 from proctor._engine.trials import TrialResult
+from proctor._model.cpus import choose_cpus
 from proctor._model.diagnosis import Comparison
 from proctor._model.errors import UsageError
 from proctor._model.settings import Settings
 from proctor._model.spelling import mask_variables, option_words
 from proctor._model.text import plural
+from proctor._os.machine import allowed_cpus
 from proctor._plan.wipe import check_wipe, wipe
-from proctor._process.machine import choose_cpus
 from proctor._store.masking import Masker
 
 # These act on a run as a whole, which an arm is not.
@@ -61,7 +62,7 @@ def read_arm(name: str, options: str, common: Layer, command: Sequence[str]) -> 
 
 
 def _check(settings: Settings, command: Sequence[str]) -> None:
-    choose_cpus(settings.cpus)
+    choose_cpus(settings.cpus, allowed_cpus())
     check_wipe(settings.wipe)
     if not shutil.which(command[0], path=settings.env.get("PATH")):
         raise UsageError(f"{command[0]}: no such command, or it is not executable")

@@ -16,13 +16,14 @@ from proctor._diagnose.probes import Puzzle
 from proctor._diagnose.reproduce import Failure, Reproduction
 from proctor._diagnose.search import FAILS, PASSES, Finding, Search
 from proctor._engine.engine import Engine
+from proctor._model.cpus import choose_cpus
 from proctor._model.diagnosis import Explanation
 from proctor._model.settings import Settings
 from proctor._model.spelling import printable
 from proctor._model.text import shorten, show_duration
+from proctor._os.machine import allowed_cpus, usable_cpus
 from proctor._plan.preflight import check_python
 from proctor._plan.wipe import check_wipe
-from proctor._process.machine import choose_cpus, usable_cpus
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ def prepare(test: str, given: Layer, args: Sequence[str], budget: float) -> Ques
     path = test.partition("::")[0]
     if not args and os.path.isfile(path):  # it may lie outside testpaths
         other_args.append([os.path.join(os.curdir, path)])
-    choose_cpus(settings.cpus)
+    choose_cpus(settings.cpus, allowed_cpus())
     check_wipe(settings.wipe)
     check_python(settings)
     seed = settings.env.get("PYTHONHASHSEED") or seed or os.environ.get("PYTHONHASHSEED", "")
@@ -143,7 +144,7 @@ def _investigate(
 
 def _conditions(settings: Settings) -> Setup:
     """Fewer CPUs and load are suspects, to be tried with and without."""
-    chosen = choose_cpus(settings.cpus)
+    chosen = choose_cpus(settings.cpus, allowed_cpus())
     return Setup(cpus=settings.cpus if chosen and len(chosen) < usable_cpus() else None, load=settings.load)
 
 

@@ -17,7 +17,6 @@ from proctor._engine.suite_record import SuiteRecord
 from proctor._model import verdicts
 from proctor._model.errors import UsageError
 from proctor._model.job import Job
-from proctor._model.overrides import OptionResolver
 from proctor._model.settings import RETRY_CAUSES
 from proctor._model.summary import BAD
 from proctor._protocol import commands, messages, replay
@@ -36,18 +35,25 @@ _MOST_REQUEUES = 20  # of one test by `pytest_handlecrashitem`, since every run 
 
 
 class Dispatcher:
-    def __init__(self, state: RunState, job: Job, environment: Environment, record: StepRecord, pool: Pool) -> None:
+    def __init__(
+        self,
+        state: RunState,
+        job: Job,
+        environment: Environment,
+        record: StepRecord,
+        pool: Pool,
+        choose: scheduling.Chooser | None,
+    ) -> None:
         self._state = state
         self._job = job
         self._environment = environment
         self._record = record
         self._pool = pool
         self._suite = SuiteRecord(state, job, record)
-        self._sessions = Sessions(state, job, environment, record, pool)
+        self._sessions = Sessions(state, job, environment, record, pool, narrows=choose is not None)
         self._link = LeadLink(state, job, record, pool)
         self._deaths = Deaths(record, self._suite, self._sessions, self._link)
-        self._resolver = OptionResolver(job.settings.overrides)
-        self._shard_durations = scheduling.shard_durations(job)
+        self._setup = scheduling.SchedulerSetup(job, environment, choose)
         self._scheduler: Scheduler | None = None  # until the first lead has said how the suite is configured
         self._delayed: list[tuple[float, decisions.StartWorker]] = []  # each with its time on the clock
         self._selected: list[Test] = []
@@ -255,9 +261,7 @@ class Dispatcher:
         self._sessions.configured, self._state.resources.plugins = configured, configured.plugins
         self._suite.configure(configured)
         self._link.feed.is_live = configured.workers > 0
-        self._scheduler = scheduling.new_scheduler(
-            self._job, configured, self._environment, self._resolver, self._shard_durations, self._record.step.gated
-        )
+        self._scheduler = self._setup.new_scheduler(configured, self._record.step.gated)
         self._obey(self.scheduler.start())
         if self._is_over:
             self._halt(for_good=True)
@@ -265,8 +269,6 @@ class Dispatcher:
             self._state.resources.launcher.discard_spare()
 
     def _on_listed(self, session: Session, listed: messages.Listed) -> None:
-        if session.assignment.on_demand and listed.needs_whole_suite:
-            return  # its whole collection follows
         self._announce_collection(session, [])
         self._obey(self.scheduler.on_listed(session.number, listed))
 
@@ -337,7 +339,9 @@ class Dispatcher:
         if is_due and self.scheduler.may_retry(test):
             return "retry"
         configured = self._sessions.configured
-        lead_decides = died and session.role == "worker" and self._link.lead and configured and configured.handles_crashes
+        lead_decides = (
+            died and session.role == "worker" and self._link.lead and configured and configured.handles_crashes
+        )
         if lead_decides and self._crashes[test.id] <= _MOST_REQUEUES:
             self._undecided[test.number] = test
             return "undecided"
@@ -415,7 +419,7 @@ class Dispatcher:
         if exit.exit.how == "clean" and blame is None and not self._usage_error:
             self._suite.explain_status(session, exit.said_status or 0)
         if session.role == "worker":
-            self._link.worker_down(session, exit.exit.how == "clean", exit.incident and exit.incident.detail)
+            self._link.worker_down(session, exit.exit.how == "clean", exit.incident.detail if exit.incident else None)
         elif not session.has_successor:
             self._take_status(session, exit)
         self._obey(made)
@@ -454,12 +458,13 @@ class Dispatcher:
             raise UsageError(state.recorder.mask(self._usage_error))
         if not step.reported:
             step.runner_status = verdicts.worst([step.runner_status, *self._stop_statuses])
-        if step.shard and step.shard.selected and not self._selected and step.runner_status == verdicts.NOTHING_COLLECTED:
+        is_share = (step.shard and step.shard.selected) or self._setup.has_chosen
+        if is_share and not self._selected and step.runner_status == verdicts.NOTHING_COLLECTED:
             step.runner_status = verdicts.GREEN  # an empty share
         if obstacle := state.resources.launcher.fork_obstacle:
             self._record.note(f"each process is started afresh instead of forked: after the imports {obstacle}")
         if self._selected:
-            for note in self._resolver.notes(whole_run=self._is_whole_suite()):
+            for note in self._setup.resolver.notes(whole_run=self._is_whole_suite()):
                 self._record.note(note)
         if state.keep:
             durations.remember(state.recorder.ledger.latest_tests())

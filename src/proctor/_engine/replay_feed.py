@@ -55,7 +55,7 @@ class _Stream:
 
 
 class ReplayFeed:
-    """The lead of workers follows the stream as it grows. A serial lead reads it once, to catch up with earlier ones."""
+    """The lead of workers follows the stream as it grows. A serial lead reads it once, to catch up."""
 
     def __init__(self, directory: Path | None) -> None:
         self.is_live = False  # more is to come for the present lead

@@ -7,9 +7,12 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from proctor._engine.command import Command
+from proctor._engine.dispatcher import Dispatcher
 from proctor._engine.environment import Environment
 from proctor._engine.pool import Pool
 from proctor._engine.run_state import RunState
+from proctor._engine.scheduling import Chooser
 from proctor._engine.step import StepRecord, blank_step
 from proctor._model import events, verdicts
 from proctor._model.errors import UsageError
@@ -57,7 +60,7 @@ class Run:
         """Stop this run as Ctrl-C would, but not the engine. Any thread may call it."""
         self._state.cancelled = True
 
-    def execute(self, job: Job) -> Step:
+    def execute(self, job: Job, choose: Chooser | None = None) -> Step:
         """Raises UsageError if the job cannot be done as it is asked."""
         self._state.resources.signals.read()
         if self._state.interruption():
@@ -65,16 +68,19 @@ class Run:
         elif self.expired:
             self.skip(job, "not_run", "the deadline has passed")
         else:
-            self._execute(job)
+            self._execute(job, choose)
         return self.ledger.latest_step()
 
-    def _execute(self, job: Job) -> None:
+    def _execute(self, job: Job, choose: Chooser | None) -> None:
         state, launcher = self._state, self._state.resources.launcher
         environment = Environment.for_job(state, job)
         record, pool = StepRecord(state, job, environment), Pool(state)
         try:
             with environment.under_load():
-                self._supervise(job, environment, record, pool)
+                if job.runner == "exec":
+                    Command(state, job, environment, record, pool).run()
+                else:
+                    Dispatcher(state, job, environment, record, pool, choose).run()
         except UsageError:
             record.step.runner_status = verdicts.USAGE_ERROR
             if pool.workers:
@@ -90,16 +96,6 @@ class Run:
                 record.happened(incident)
             launcher.end_job(keep_templates=job.forked)
             record.end()
-
-    def _supervise(self, job: Job, environment: Environment, record: StepRecord, pool: Pool) -> None:
-        if job.runner == "exec":
-            from proctor._engine.command import Command
-
-            Command(self._state, job, environment, record, pool).run()
-        else:
-            from proctor._engine.dispatcher import Dispatcher
-
-            Dispatcher(self._state, job, environment, record, pool).run()
 
     def skip(self, job: Job, state: Literal["skipped", "not_run"], reason: str) -> None:
         self.record(events.StepStarted(replace(blank_step(job, self.elapsed()), state=state, reason=reason)))

@@ -49,7 +49,9 @@ class Session:
 
 
 class Sessions:
-    def __init__(self, state: RunState, job: Job, environment: Environment, record: StepRecord, pool: Pool) -> None:
+    def __init__(
+        self, state: RunState, job: Job, environment: Environment, record: StepRecord, pool: Pool, narrows: bool
+    ) -> None:
         self.live: dict[int, Session] = {}
         self.configured: messages.Configured | None = None  # by the first lead
         self.lost_modules: dict[str, str] = {}
@@ -62,6 +64,7 @@ class Sessions:
         self._launcher = state.resources.launcher
         self._argv = environment.agent_argv(job.runner)
         self._run_id = os.urandom(16).hex()  # xdist's testrun_uid
+        self._narrows = narrows or job.order is not None or job.settings.shard is not None or bool(job.first)
         self._leads = 0
         self._fixture_victims: dict[str, set[Test]] = defaultdict(set)
         self._hopeless_fixtures: dict[str, str] = {}
@@ -114,7 +117,9 @@ class Sessions:
         """A worker that runs beside no other may use the terminal, as for a debugger."""
         is_alone = workers == 1 and self._job.output != "log"
         log = self._record.log if is_alone or not captures else self._record.log_file(name) or os.devnull
-        return self._launch(name, log, is_alone, assignment, dict(self.configured.environment) if self.configured else {})
+        return self._launch(
+            name, log, is_alone, assignment, dict(self.configured.environment) if self.configured else {}
+        )
 
     def _launch(
         self, name: str, log: str, attached: bool, assignment: Assignment, changes: dict[str, str | None]
@@ -188,6 +193,7 @@ class Sessions:
             short_options=job.short_options,
             caller_path=job.sys_path,
             coverage=job.coverage or None,
+            narrows=self._narrows,
         )
 
     def _for_lead(self, session: Session, start: commands.Start) -> commands.Start:
@@ -203,7 +209,6 @@ class Sessions:
             dist=settings.dist,
             cpus=step.cpus,
             isolated=settings.isolate != "none" and not self.configured,
-            narrows=job.order is not None or settings.shard is not None or bool(job.first),
             lists_only=job.list_only,
             successor=self._leads - 1,
             replays=session.assignment.reports,

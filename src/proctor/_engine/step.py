@@ -81,7 +81,9 @@ class StepRecord:
 
     def happened(self, incident: Incident, worker: str | None = None) -> None:
         at, worker = incident.at or self._state.elapsed(), incident.worker or worker
-        self.record(events.Happened(replace(incident, step=self._job.name, round=self._job.round, at=at, worker=worker)))
+        self.record(
+            events.Happened(replace(incident, step=self._job.name, round=self._job.round, at=at, worker=worker))
+        )
 
     @property
     def incidents(self) -> list[Incident]:

@@ -58,10 +58,10 @@ class SuiteRecord:
             case events.Seen(what="note"):
                 self._record.note(str(event.facts.get("text")))
             case events.Seen(what="no-evidence"):
-                if self.is_news(event.what, detail := str(event.facts.get("text"))):
+                if self.is_news(event.what, detail := str(event.facts.get("detail"))):
                     self._record.happened(Incident(kind="gate", phase="run", subject=step.name, detail=detail))
             case events.Seen():
-                test = event.test and session.added.get(event.test.number, event.test).number
+                test = session.added.get(event.test.number, event.test).number if event.test else None
                 self._record.record(journal.Observed(event.what, event.at, test, event.facts))
 
     def configure(self, configured: messages.Configured) -> None:
@@ -69,7 +69,9 @@ class SuiteRecord:
         step.root, step.python, step.workers = configured.root, configured.python, configured.workers
         step.random_seed, step.packages = configured.random_seed, provenance.packages(configured.sys_path)
         with contextlib.suppress(msgspec.ValidationError):
-            step.junit = replace(msgspec.convert(configured.junit or {}, JUnitOptions), properties=step.junit.properties)
+            step.junit = replace(
+                msgspec.convert(configured.junit or {}, JUnitOptions), properties=step.junit.properties
+            )
         if not step.settings.dist and configured.dist != "load":
             step.settings = replace(step.settings, dist=configured.dist)
         self._state.recorder.add_secrets({name: value for name, value in configured.environment if value})
@@ -113,13 +115,17 @@ class SuiteRecord:
         if selection := added.selection:
             self._step.shard = selection.shard
             if absent := selection.absent:
-                self._record.note(f"{plural(len(absent), 'test')} of the order asked for did not turn up, such as {absent[0]}")
+                self._record.note(
+                    f"{plural(len(absent), 'test')} of the order asked for did not turn up, such as {absent[0]}"
+                )
 
     def skip_test(self, skipped: decisions.SkipTest) -> None:
         test = skipped.test
         if skipped.devices is not None:
             detail = f"needs {plural(test.gpus, 'GPU')}, and this run has {skipped.devices}"
-            self._record.happened(Incident(kind="gate", phase="setup", subject=test.id, module=test.module, detail=detail))
+            self._record.happened(
+                Incident(kind="gate", phase="setup", subject=test.id, module=test.module, detail=detail)
+            )
         elif self.is_news("collections differ"):
             self._record.note(f"processes collected different tests, so some could not run, such as {test.id}")
 

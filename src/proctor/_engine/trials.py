@@ -44,7 +44,9 @@ class Trials:
         self._pool = Pool(state)
         self._prepared: dict[tuple[str, int], tuple[Environment, Launch]] = {}  # by arm and worker
 
-    def run(self, upcoming: Iterator[tuple[str, Settings]], jobs: int, on_result: Callable[[TrialResult], None]) -> None:
+    def run(
+        self, upcoming: Iterator[tuple[str, Settings]], jobs: int, on_result: Callable[[TrialResult], None]
+    ) -> None:
         """A trial that is cut short gives no result. Raises UsageError if the command cannot be started."""
         pool, running = self._pool, dict[int, _Trial]()
         while True:
@@ -70,7 +72,10 @@ class Trials:
             log = str(directory / f"{number}.log") if directory else os.devnull
             ids = environment.own_devices
             devices = [ids[number % len(ids)]] if ids else []
-            self._prepared[arm, number] = environment, environment.launch(self._argv, (arm, number), log, False, devices)
+            self._prepared[arm, number] = (
+                environment,
+                environment.launch(self._argv, (arm, number), log, False, devices),
+            )
         environment, launch = self._prepared[arm, number]
         trial = _Trial(arm, launch.stdout)
         trial.load.enter_context(environment.under_load())

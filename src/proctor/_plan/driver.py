@@ -2,7 +2,9 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -19,6 +21,9 @@ from proctor._plan.requirement_checker import RequirementChecker, gpus_for_heade
 from proctor._plan.wipe import wipe
 from proctor._report.terminal.console import Terminal
 
+if TYPE_CHECKING:
+    from proctor._report.junit.draft import Draft
+
 # A round that ends with one of these would end the same way every time.
 _FINAL_STATUSES = (verdicts.INTERRUPTED, verdicts.USAGE_ERROR, verdicts.NOTHING_COLLECTED)
 
@@ -28,6 +33,7 @@ class Driver:
         self._engine = engine
         self._request = request
         self._terminal = terminal
+        self.junit_drafts: list[Draft] = []
         gpus = gpus_for_header(request)
         if gpus is not None:
             terminal.print(f"proctor: GPUs: {', '.join(gpus) or 'none'}")
@@ -38,6 +44,7 @@ class Driver:
             deadline=request.settings.deadline,
             keep=request.keep,
             gpus=gpus or [],
+            write_drafts=self._write_drafts if request.keep else None,
         )
         self._requirements = RequirementChecker(engine, self.run, request, terminal)
         self._rounds = Rounds.of(request.settings)
@@ -49,6 +56,11 @@ class Driver:
         except UsageError as error:
             self._record_error(self._request.tasks[0].job, error, own_step=False)
         return self.run.finish()
+
+    def _write_drafts(self, summary: Summary, paths: Sequence[Path]) -> None:
+        from proctor._report.junit.draft import write_draft
+
+        self.junit_drafts += [write_draft(summary, path) for path in dict.fromkeys(map(Path.absolute, paths))]
 
     def _run_rounds(self) -> None:
         tasks = self._request.tasks

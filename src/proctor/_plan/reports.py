@@ -7,6 +7,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -18,6 +19,9 @@ from proctor._model.text import clean
 from proctor._plan.request import RunRequest
 from proctor._store.files import remove_stale
 from proctor._store.masking import Masker
+
+if TYPE_CHECKING:
+    from proctor._report.junit.draft import Draft
 
 
 @dataclass(frozen=True)
@@ -74,7 +78,7 @@ def _obstacle(path: Path, taken: set[str]) -> str | None:
     return None if os.access(folder, os.W_OK | os.X_OK) else f"{folder} cannot be written to"
 
 
-def write_files(summary: Summary, files: list[ReportFile]) -> list[str]:
+def write_files(summary: Summary, files: list[ReportFile], drafts: "Sequence[Draft]" = ()) -> list[str]:
     """Write each that can be written, and return what went wrong with the others."""
     if not files:
         return []
@@ -84,7 +88,9 @@ def write_files(summary: Summary, files: list[ReportFile]) -> list[str]:
     for file in {os.path.abspath(each.path): each for each in reversed(files)}.values():  # the first to claim a path
         part = summary if file.step is None else _one_step(summary, file.step)
         try:
-            write_reports(part, [file.path] * (file.option == "json"), [file.path] * (file.option == "junitxml"))
+            write_reports(
+                part, [file.path] * (file.option == "json"), [file.path] * (file.option == "junitxml"), drafts=drafts
+            )
         except UsageError as error:
             problems.append(str(error))
     return problems

@@ -6,8 +6,9 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -22,6 +23,9 @@ from proctor._plan.preflight import check_descriptors, check_request
 from proctor._plan.reports import ReportFile, clear_reports, reports_of, unwritten_junit, write_files
 from proctor._plan.request import RunRequest
 from proctor._report.terminal.console import Terminal
+
+if TYPE_CHECKING:
+    from proctor._report.junit.draft import Draft
 
 _LISTING_OPTIONS = {"--collect-only", "--collectonly", "--co", "--fixtures", "--fixtures-per-test", "--markers"}
 
@@ -51,7 +55,7 @@ def run_request(engine: Engine, request: RunRequest, on_open: Callable[[Run], No
             for task in request.tasks:
                 if task.job.runner == "pytest" and not task.skip_reason:
                     files += unwritten_junit(task.job.args, task.job.settings.env)
-        summary = _write_reports(summary, files)
+        summary = _write_reports(summary, files, driver.junit_drafts)
         _print_closing(summary, request, terminal)
     return summary
 
@@ -63,9 +67,9 @@ def _shares_stdout(request: RunRequest) -> bool:
     return request.command == "run" and _LISTING_OPTIONS.isdisjoint(request.tasks[0].job.args)
 
 
-def _write_reports(summary: Summary, files: list[ReportFile]) -> Summary:
+def _write_reports(summary: Summary, files: list[ReportFile], drafts: "Sequence[Draft]") -> Summary:
     """A report that cannot be written makes the run an internal error, in the other reports too."""
-    if not (problems := write_files(summary, files)):
+    if not (problems := write_files(summary, files, drafts)):
         return summary
     errors = [Incident(kind="error", phase="run", detail=clean(each), fatal=True) for each in problems]
     status = summary.exit_code if summary.exit_code > 128 else verdicts.INTERNAL_ERROR

@@ -114,5 +114,15 @@ class TooManyRestarts:
     limit: int
 
 
-Decision = StartWorker | AddTests | TellSelection | GiveTests | GiveHint | CollectModule | RecallTests | SkipTest | TooManyRestarts
+Decision = (
+    StartWorker
+    | AddTests
+    | TellSelection
+    | GiveTests
+    | GiveHint
+    | CollectModule
+    | RecallTests
+    | SkipTest
+    | TooManyRestarts
+)
 Blame = FailedStart | FatalImport | BlameTest  # what a death is put down to, where it was not in a test

@@ -1,9 +1,10 @@
 """All that is fixed about a run before its tests are scheduled."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from proctor._model.settings import Settings
+from proctor._protocol.messages import CollectedTest
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Rules:
     order: Sequence[Sequence[str]] | None = None  # as in `Job`
     modules: Sequence[str] | None = None  # as in `Job`
     first: Sequence[str] = ()  # as in `Job`
+    choose: Callable[[Sequence[CollectedTest]], Sequence[int]] | None = None  # the caller's own share of the tests
     seed_may_differ: bool = False  # the hash seed is the user's own, so the other shards may have another
     durations: Mapping[str, float] = field(default_factory=dict)  # of slow tests and modules in earlier runs
     shard_durations: Mapping[str, float] = field(default_factory=dict)  # from --shard-by
@@ -35,7 +37,7 @@ class Rules:
     @property
     def narrows(self) -> bool:
         """Whether some of the collected tests may be left out."""
-        return self.order is not None or self.settings.shard is not None or bool(self.first)
+        return self.order is not None or self.settings.shard is not None or bool(self.first or self.choose)
 
     @property
     def collects_on_demand(self) -> bool:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from proctor._model import shards
 from proctor._model.summary import Shard
@@ -20,6 +20,15 @@ class Selection:
 
 
 def select(found: Sequence[CollectedTest], rules: Rules) -> Selection:
+    asked = _as_asked(found, rules)
+    if rules.choose is None:
+        return asked
+    kept = rules.choose([found[at] for at in asked.positions])
+    lanes = [asked.lanes[index] for index in kept] if asked.lanes else ()
+    return replace(asked, positions=[asked.positions[index] for index in kept], lanes=lanes)
+
+
+def _as_asked(found: Sequence[CollectedTest], rules: Rules) -> Selection:
     if rules.order is not None:
         return _in_order(found, rules.order)
     chosen = _shard(found, rules, *rules.settings.shard) if rules.settings.shard else Selection(range(len(found)))

@@ -64,7 +64,9 @@ class RunningTest:
                 self._add_failure(report)
             if report.outcome == "rerun" and not report.subtest:
                 self._begin_next_attempt()
-        elif not report.subtest and attempt.verdict not in BAD and (report.phase == "call" or report.outcome != "passed"):
+        elif (
+            not report.subtest and attempt.verdict not in BAD and (report.phase == "call" or report.outcome != "passed")
+        ):
             self._decide(report.outcome, report)
 
     def _add_failure(self, report: Report) -> None:

@@ -41,7 +41,9 @@ def assign(incident: Incident, seen: Snapshot, progress: Progress, root: str) ->
             attempt.file, attempt.line = seen.innermost_place(progress.pid, root)
 
 
-def end_test(incident: Incident, seen: Snapshot, progress: Progress, status: int | None, now: Now) -> list[events.TestEnded]:
+def end_test(
+    incident: Incident, seen: Snapshot, progress: Progress, status: int | None, now: Now
+) -> list[events.TestEnded]:
     """End the test, if any, in which the process died or was killed. `incident` has been through `assign`."""
     if (running := progress.running) is None:
         return []

@@ -1,8 +1,8 @@
 """What proctor is doing about a process. What the process itself is doing is in `states`.
 
-    Watching -> Inspecting -> Interrupting -> Watching          a timeout to which the test reacts
-    Watching -> Inspecting -> WindingDown                       Ctrl-C, or the deadline
-    any of them -> Terminating -> Exited                        it has ended, or is being ended
+Watching -> Inspecting -> Interrupting -> Watching          a timeout to which the test reacts
+Watching -> Inspecting -> WindingDown                       Ctrl-C, or the deadline
+any of them -> Terminating -> Exited                        it has ended, or is being ended
 """
 
 from dataclasses import dataclass

@@ -70,7 +70,13 @@ def agent_argv(python: str | None, runner: str) -> list[str]:
         import subprocess
 
         flags = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
-    return [python or sys.executable, *flags, _BOOT, runner, "module" if as_module or runner == "unittest" else "script"]
+    return [
+        python or sys.executable,
+        *flags,
+        _BOOT,
+        runner,
+        "module" if as_module or runner == "unittest" else "script",
+    ]
 
 
 def is_agent(command: list[str]) -> bool:

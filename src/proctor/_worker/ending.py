@@ -70,13 +70,15 @@ class Ending:
             incident.at = incident.at or now.elapsed
             if not why.reported:
                 blame.assign(incident, seen, progress, self._place.root)
-            found += blame.end_test(incident, seen, progress, status and status.status, now)
+            found += blame.end_test(incident, seen, progress, status.status if status else None, now)
         found += progress.end_open_tests(now)
 
         others: list[Incident] = []
         if not (ended and ended.left_nothing):
             if why.reason is None and not incident:
-                others += yield from self._leftovers.judge(subject, progress.state.phase, shares=bool(self._process.token))
+                others += yield from self._leftovers.judge(
+                    subject, progress.state.phase, shares=bool(self._process.token)
+                )
             others += yield from self._end_tree((lambda: 0.0) if why.reason == "memory" else self._grace)
         if self._cleanups and not (now.stop and now.stop.repeated):  # else the keeper runs them as it leaves
             others += yield from self._run_cleanups()
@@ -95,7 +97,9 @@ class Ending:
     def _left_properly(self, ended: ExitStatus) -> bool:
         """A status forced to 0 on the way out hides nothing, since the one that was said counts."""
         said = self._closing.status
-        return said is not None and (ended.status in (said, said & 0xFF) or (self._closing.finished and ended.status == 0))
+        return said is not None and (
+            ended.status in (said, said & 0xFF) or (self._closing.finished and ended.status == 0)
+        )
 
     def _crash_name(self, ended: ExitStatus) -> str | None:
         """Of the signal that it died of, or else why its status is not known; None for an ordinary exit."""
@@ -156,7 +160,9 @@ class Ending:
         process = self._process
         if process.keeper:
             process.keeper.wake()
-            yield from _wait_for(lambda: process.pid or process.exit)  # one that is only now starting must not be missed
+            yield from _wait_for(
+                lambda: process.pid or process.exit
+            )  # one that is only now starting must not be missed
         stuck = yield from self._leftovers.end(grace)
         if process.keeper:
             yield from _wait_for(lambda: process.exit)  # only then is the keeper free for another

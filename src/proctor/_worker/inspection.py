@@ -36,7 +36,9 @@ class CpuSample:
     def shares(self, process: ProcessInfo) -> tuple[float, float]:
         """Of the time since the first look: how much it ran, and how much it waited for a CPU."""
         before, after = self._times.get(process.identity, (0.0, 0.0)), usage.cpu_times(process)
-        ran, waited = (round(max(0.0, now - then) / max(self.age, 1e-3), 3) for now, then in zip(after, before, strict=True))
+        ran, waited = (
+            round(max(0.0, now - then) / max(self.age, 1e-3), 3) for now, then in zip(after, before, strict=True)
+        )
         return ran, waited
 
 
@@ -55,7 +57,9 @@ def describe_tree(
     return described
 
 
-def measure(tree: list[ProcessInfo], described: list[Process], sample: CpuSample, suspects: Collection[int]) -> Snapshot:
+def measure(
+    tree: list[ProcessInfo], described: list[Process], sample: CpuSample, suspects: Collection[int]
+) -> Snapshot:
     """`suspects` are the processes that the test may be waiting for: its own, and those that it started."""
     for each, process in zip(tree, described, strict=True):
         process.cpu, process.cpu_wait = sample.shares(each)

@@ -52,7 +52,9 @@ class Leaks:
             incidents.append(
                 Incident(kind="leak", phase=phase, subject=owner, detail=detail, processes=shown, fatal=mode == "fail")
             )
-            self.alive |= dict.fromkeys((each.identity for each in family), Leak(owner or "the session", mode == "keep"))
+            self.alive |= dict.fromkeys(
+                (each.identity for each in family), Leak(owner or "the session", mode == "keep")
+            )
         return incidents
 
 

@@ -66,7 +66,10 @@ class Monitor:
                 age = round(usage.age(each), 3)
                 name, start = snapshot.command_line(each), round(now.elapsed - age, 3)
                 waited = usage.cpu_times(each)[1] if self._progress.limits.settings.timings else 0.0
-                children[each.identity] = Activity(kind="process", name=name, start=start, duration=age, pid=each.pid), waited
+                children[each.identity] = (
+                    Activity(kind="process", name=name, start=start, duration=age, pid=each.pid),
+                    waited,
+                )
 
     def _started_by_test(self, tree: list[ProcessInfo], now: Now) -> list[ProcessInfo]:
         running, own = self._progress.running, (self._process.pid, self._process.runner_pid)

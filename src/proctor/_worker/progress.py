@@ -74,7 +74,9 @@ class Progress:
         if self.fixture:
             return f"the fixture {self.fixture.name} in its {self.fixture.phase}"
         if self.subject:
-            return f"{shorten(self.subject, 200)} in {'collection' if self.state.phase == 'collect' else self.state.phase}"
+            return (
+                f"{shorten(self.subject, 200)} in {'collection' if self.state.phase == 'collect' else self.state.phase}"
+            )
         return f"{who} {_PLACES[self.state.phase]}"
 
     # What the supervisor says.
@@ -172,7 +174,9 @@ class Progress:
                 self._owes_step = False
                 self._enter(Idle(), self.limits.between_phases, now)
             case messages.WantsTests():
-                if message.running is None and not self._queued and not self._owes_step:  # else its answer is on the way
+                if (
+                    message.running is None and not self._queued and not self._owes_step
+                ):  # else its answer is on the way
                     self._wait(now)
             case messages.Returned():
                 self._queued.difference_update(message.tests)
@@ -274,7 +278,9 @@ class Progress:
         self, running: RunningTest, complete: bool, line: int = 0, missing: MissingReport | None = None
     ) -> events.TestEnded:
         del self._open[running.test.number]
-        return events.TestEnded(running.test, running.attempts(), running.reports, complete, running.retry, line, missing)
+        return events.TestEnded(
+            running.test, running.attempts(), running.reports, complete, running.retry, line, missing
+        )
 
     def forget_test(self, running: RunningTest) -> None:
         """It had not really begun, and goes to another process."""

@@ -75,4 +75,6 @@ def command_line(process: ProcessInfo) -> str:
 def describe(process: ProcessInfo) -> Process:
     rank = processes.variable(process.pid, "RANK") or processes.variable(process.pid, "OMPI_COMM_WORLD_RANK")
     label = f"rank {int(rank)}" if rank and rank.isdecimal() else ""
-    return Process(pid=process.pid, parent=process.parent, command=command_line(process), state=process.state, label=label)
+    return Process(
+        pid=process.pid, parent=process.parent, command=command_line(process), state=process.state, label=label
+    )

@@ -12,15 +12,15 @@ from proctor._os import processes, terminal
 from proctor._protocol import commands, messages
 from proctor._schedule.catalog import Test
 from proctor._worker import blame, events
-from proctor._worker.clock import LONGEST_WIND_DOWN, Limits, Now, Stop
-from proctor._worker.ending import Ending, Termination
 from proctor._worker.children import ChildEnder
+from proctor._worker.clock import LONGEST_WIND_DOWN, Limits, Now, Stop
 from proctor._worker.control import Control, Exited, Inspecting, Interrupting, Terminating, Watching, WindingDown
-from proctor._worker.place import Place
+from proctor._worker.ending import Ending, Termination
 from proctor._worker.events import Reason
 from proctor._worker.leaks import Leaks, Leftovers
 from proctor._worker.monitor import QUICK, Monitor
 from proctor._worker.output import Output
+from proctor._worker.place import Place
 from proctor._worker.process import Process
 from proctor._worker.progress import Progress
 from proctor._worker.snapshot import Snapshot
@@ -282,7 +282,9 @@ class Worker:
             running, now = progress.running, self._now
             seconds = now.elapsed - running.attempt.start if running else now.clock - progress.clock.began
             module, name = running.test.module if running else "", self.place.name
-            progress.events.append(events.CutShort(progress.subject, module, name, bool(running), now.elapsed, seconds, seen))
+            progress.events.append(
+                events.CutShort(progress.subject, module, name, bool(running), now.elapsed, seconds, seen)
+            )
 
     def _on_deadline(self) -> None:
         now, progress = self._now, self.progress
@@ -314,7 +316,9 @@ class Worker:
             if self.progress.running and control.due == math.inf:  # a serial lead has begun another test
                 self._on_deadline()
             elif now.clock >= control.due or overdue:
-                self.control = Inspecting("deadline", 0, Task(self._monitor.inspect(now, _STACK_PATIENCE)), then_ends=True)
+                self.control = Inspecting(
+                    "deadline", 0, Task(self._monitor.inspect(now, _STACK_PATIENCE)), then_ends=True
+                )
         elif stop.kind == "terminate" or stop.repeated or now.clock >= control.due or not self.process.runner_pid:
             self._terminate(Termination("signal"))
         elif not control.has_heard and not self.progress.saw_interrupt and (runner := self.process.runner()):
@@ -338,6 +342,8 @@ class Worker:
             self._report_cut_short(Snapshot())
         self.process.cut_off()
         self._children.give_up()
-        leftovers = Leftovers(self.process, self.place.name, self.progress.limits.settings, self._leaks, self.progress.owners)
+        leftovers = Leftovers(
+            self.process, self.place.name, self.progress.limits.settings, self._leaks, self.progress.owners
+        )
         ending = Ending(self.progress, self._monitor, leftovers, self.place, list(self._cleanups.values()), self._grace)
         self.control, self.wake_at = Terminating(Task(ending.run(why, self.doing(), self._now))), 0.0
