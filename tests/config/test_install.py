@@ -1,4 +1,4 @@
-"""proctor is installed beside a project's own packages, so it must bring few, and none that the project would notice."""
+"""proctor is installed beside a project's own packages, so it must bring few, and none that the project notices."""
 
 from importlib import metadata
 
