@@ -4,14 +4,16 @@ import pytest
 
 from proctor._model import events
 from proctor._model.gates import check_gates
-from proctor._model.ledger import Ledger
 from proctor._model.settings import Settings
 from proctor._model.summary import Attempt, Incident, Machine, Sample, Step
+from proctor._model.summary_builder import SummaryBuilder
 
 
 def fold(*happenings, tests=("a", "b"), plan=None, ended=True, **step):
     step = Step(**{"runner": "pytest"} | step)
-    state = Ledger(events.RunStarted(events.JOURNAL_FORMAT, "id", "1", "run", plan, 0.0, "/", None, None, Machine()))
+    state = SummaryBuilder(
+        events.RunStarted(events.JOURNAL_FORMAT, "id", "1", "run", plan, 0.0, "/", None, None, Machine())
+    )
     for event in (events.StepStarted(step), events.Selected([(name, "m.py") for name in tests]), *happenings):
         state.apply(event)
     if ended:

@@ -10,9 +10,9 @@ from report.builders import closing
 
 from proctor._model import events
 from proctor._model.gates import check_gates
-from proctor._model.ledger import Ledger
 from proctor._model.settings import Settings
 from proctor._model.summary import Attempt, Incident, Machine, ModuleResult, Step
+from proctor._model.summary_builder import SummaryBuilder
 from proctor._report.junit.suites import junit_xml
 from proctor._report.merge.join import merge
 from proctor._report.merge.shards import ShardRun
@@ -113,11 +113,11 @@ def random_story(rng, name, round):
 
 
 def journal_of(rng, start, stories, stop_signal):
-    ledger, journal = Ledger(start), []
+    results, journal = SummaryBuilder(start), []
 
     def record(event):
         journal.append(msgspec.json.encode(event))
-        ledger.apply(event)
+        results.apply(event)
 
     for story in stories:
         step = story.step
@@ -130,17 +130,17 @@ def journal_of(rng, start, stories, stop_signal):
         for incident in story.incidents:
             record(events.Happened(incident))
         record(events.StepEnded(step))
-        for gate in check_gates(ledger.latest_step(), ledger.latest_tests(), story.incidents):
+        for gate in check_gates(results.latest_step(), results.latest_tests(), story.incidents):
             record(events.Happened(gate))
     record(events.RunEnded(1.0, stop_signal))
     return journal
 
 
 def judged(start, journal):
-    ledger = Ledger(start)
+    results = SummaryBuilder(start)
     for line in journal:
-        ledger.apply(msgspec.json.decode(line, type=events.Event))
-    summary = ledger.summary()
+        results.apply(msgspec.json.decode(line, type=events.Event))
+    summary = results.summary()
     junit = ElementTree.fromstring(b"".join(junit_xml(summary)))
     red = any(junit.find(f".//testcase/{tag}") is not None for tag in ("failure", "error"))
     of_a_command = any(step.runner == "exec" and step.runner_status == 5 for step in summary.steps)

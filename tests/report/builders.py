@@ -1,4 +1,4 @@
-"""Summaries made by hand, through the ledger as the engine makes them."""
+"""Summaries made from events, as the engine makes them."""
 
 import io
 
@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from proctor._model import events
 from proctor._model.gates import check_gates
-from proctor._model.ledger import Ledger
 from proctor._model.settings import Settings
 from proctor._model.summary import Attempt, Incident, Machine, Process, Step
+from proctor._model.summary_builder import SummaryBuilder
 from proctor._report.terminal.closing import print_closing
 from proctor._report.terminal.console import Terminal
 
@@ -18,7 +18,7 @@ class Run:
         start = events.RunStarted(
             events.JOURNAL_FORMAT, "r1", "1", "run", plan, 1.7e9, cwd, commit, None, Machine(host=host)
         )
-        self.ledger = Ledger(start)
+        self.results = SummaryBuilder(start)
 
     def step(self, tests=(), *, incidents=(), settings=None, quarantined=(), **fields):
         """`tests` maps an id to its attempts; a verdict stands for an attempt, and one for a list of one.
@@ -27,22 +27,22 @@ class Run:
         """
         step = Step(**{"runner": "pytest", "settings": Settings(**settings or {})} | fields)
         tests = dict(tests)
-        self.ledger.apply(events.StepStarted(step))
-        self.ledger.apply(events.Selected([(name, name.partition("::")[0] if "::" in name else "") for name in tests]))
+        self.results.apply(events.StepStarted(step))
+        self.results.apply(events.Selected([(name, name.partition("::")[0] if "::" in name else "") for name in tests]))
         for name, reason in dict(quarantined).items():
-            self.ledger.apply(events.Quarantined(list(tests).index(name), *reason))
+            self.results.apply(events.Quarantined(list(tests).index(name), *reason))
         for index, attempts in enumerate(tests.values()):
             for attempt in attempts if isinstance(attempts, list) else [attempts]:
                 attempt = Attempt(verdict=attempt) if isinstance(attempt, str) else attempt
-                self.ledger.apply(events.Attempted(index, attempt))
+                self.results.apply(events.Attempted(index, attempt))
         own = [replace(each, step=step.name, round=step.round) for each in incidents]
-        for incident in [*own, *check_gates(step, self.ledger.latest_tests(), own)]:
-            self.ledger.apply(events.Happened(incident))
+        for incident in [*own, *check_gates(step, self.results.latest_tests(), own)]:
+            self.results.apply(events.Happened(incident))
         return self
 
     def summary(self):
-        self.ledger.apply(events.RunEnded(2.5))
-        return self.ledger.summary()
+        self.results.apply(events.RunEnded(2.5))
+        return self.results.summary()
 
 
 def summary_of(tests=(), **fields):

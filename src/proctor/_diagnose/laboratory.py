@@ -135,7 +135,7 @@ class Laboratory:
         try:
             self.starts += 1
             step = run.execute(job)
-            tests, expired = run.ledger.latest_tests(), run.expired
+            tests, expired = run.results.latest_tests(), run.expired
             log = _tail(run.directory / step.log) if run.directory and step.log and not tests else ""
         finally:
             summary = run.finish()

@@ -467,7 +467,7 @@ class Dispatcher:
             for note in self._setup.resolver.notes(whole_run=self._is_whole_suite()):
                 self._record.note(note)
         if state.keep:
-            durations.remember(state.recorder.ledger.latest_tests())
+            durations.remember(state.recorder.results.latest_tests())
         self._sessions.preloading.remember(on_disk=state.keep and job.settings.fast)
 
     def _is_whole_suite(self) -> bool:

@@ -17,8 +17,8 @@ from proctor._engine.step import StepRecord, blank_step
 from proctor._model import events, verdicts
 from proctor._model.errors import UsageError
 from proctor._model.job import Job
-from proctor._model.ledger import Ledger
 from proctor._model.summary import Incident, Step, Summary
+from proctor._model.summary_builder import SummaryBuilder
 
 
 class Run:
@@ -27,8 +27,8 @@ class Run:
         self._state = state
 
     @property
-    def ledger(self) -> Ledger:
-        return self.recorder.ledger
+    def results(self) -> SummaryBuilder:
+        return self.recorder.results
 
     @property
     def directory(self) -> Path | None:
@@ -69,7 +69,7 @@ class Run:
             self.skip(job, "not_run", "the deadline has passed")
         else:
             self._execute(job, choose)
-        return self.ledger.latest_step()
+        return self.results.latest_step()
 
     def _execute(self, job: Job, choose: Chooser | None) -> None:
         state, launcher = self._state, self._state.resources.launcher
@@ -111,12 +111,12 @@ class Run:
         signals = self._state.resources.signals
         signals.read()
         interruption = self._state.interruption()
-        if interruption and not any(each.kind == "interrupted" for each in self.ledger.incidents):
+        if interruption and not any(each.kind == "interrupted" for each in self.results.incidents):
             self.record(events.Happened(interruption))
-        if sum(each.signal is not None for each in self.ledger.incidents) > 1:
+        if sum(each.signal is not None for each in self.results.incidents) > 1:
             from proctor._model.bursts import find_bursts
 
-            for burst in find_bursts(self.ledger.summary()):
+            for burst in find_bursts(self.results.summary()):
                 self.record(events.Happened(burst))
         self.record(events.RunEnded(self.elapsed(), signals.stop))
         summary = self.recorder.finish()

@@ -29,14 +29,14 @@ def blank_step(job: Job, start: float) -> Step:
 
 class StepRecord:
     def __init__(self, state: RunState, job: Job, environment: Environment) -> None:
-        ledger = state.recorder.ledger
+        results = state.recorder.results
         self.step = blank_step(job, state.elapsed())  # it is filled in as the step runs; only copies are recorded
         self.step.hash_seed, self.step.root = environment.hash_seed or "", os.getcwd()
-        self.step.cpus = len(environment.cpus) or ledger.start.machine.cpus
+        self.step.cpus = len(environment.cpus) or results.start.machine.cpus
         self._state = state
         self._job = job
-        self._number = len(ledger.steps) + 1
-        self._first_incident = len(ledger.incidents)
+        self._number = len(results.steps) + 1
+        self._first_incident = len(results.incidents)
         self._cut_short: list[CutShort] = []
         self._began: dict[int, events.Began] = {}  # by test, until they are recorded
         self._echoed, self._echoed_at = 0, 0.0
@@ -87,7 +87,7 @@ class StepRecord:
 
     @property
     def incidents(self) -> list[Incident]:
-        return self._state.recorder.ledger.incidents[self._first_incident :]
+        return self._state.recorder.results.incidents[self._first_incident :]
 
     def began(self, test: int, worker: str, pid: int | None, at: float) -> None:
         """A test that has ended by the next `flush` needs no record of its start."""
@@ -139,7 +139,7 @@ class StepRecord:
     @property
     def is_unfinished(self) -> bool:
         """Whether stopping the run has cost this step anything."""
-        tests = self._state.recorder.ledger.latest_tests()
+        tests = self._state.recorder.results.latest_tests()
         return bool(self._cut_short) or not tests or any(test.verdict == "not_run" for test in tests)
 
     def end(self) -> None:
@@ -149,8 +149,8 @@ class StepRecord:
         elif self._state.deadlines.passed and self.is_unfinished:
             self._record_deadline()
         self.record(events.StepEnded(self.copy_of_step()))
-        ledger = self._state.recorder.ledger
-        for incident in check_gates(ledger.latest_step(), ledger.latest_tests(), self.incidents):
+        results = self._state.recorder.results
+        for incident in check_gates(results.latest_step(), results.latest_tests(), self.incidents):
             self.happened(incident)
 
     def _record_interruption(self, interruption: Incident) -> None:

@@ -89,7 +89,7 @@ class SuiteRecord:
         state, own = self._state, self._job.settings.junitxml
         if state.write_drafts:
             self._record.record(journal.StepEnded(self._record.copy_of_step()))
-            summary = state.recorder.ledger.summary(so_far=state.elapsed())
+            summary = state.recorder.results.summary(so_far=state.elapsed())
             state.write_drafts(summary, [*state.junit_paths, *([Path(own)] if own else [])])
 
     # Collection.
@@ -177,7 +177,7 @@ class SuiteRecord:
         """A lead's status also stands for what it has replayed."""
         if session.is_explained or session.role == "worker":
             return session.is_explained
-        tests = self._state.recorder.ledger.latest_tests()
+        tests = self._state.recorder.results.latest_tests()
         if any(test.verdict in BAD and not test.quarantined for test in tests):
             return True
         has_stopped = any(isinstance(each, tuple) and each[0] == "stop" for each in self._seen)

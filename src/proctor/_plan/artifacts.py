@@ -29,14 +29,14 @@ def watching(engine: Engine, run: Run, wanted: Sequence[WantedArtifact]) -> Iter
     before = [_stamp(artifact.path) for artifact in wanted]
     started = time.time_ns()
     yield
-    step = run.ledger.latest_step()
+    step = run.results.latest_step()
     for number, (artifact, stamp) in enumerate(zip(wanted, before, strict=True), 1):
         if engine.interrupted or step.state != "ran":  # a cancelled job has only seconds for its reports
             return
         try:
             fault = _not_fresh(artifact.path, stamp, started)
             if fault is None:
-                _keep(run, artifact, f"artifacts/{len(run.ledger.steps)}-{number}/{artifact.path.name}")
+                _keep(run, artifact, f"artifacts/{len(run.results.steps)}-{number}/{artifact.path.name}")
                 fault = _against_schema(artifact)
         except OSError as error:
             fault = f"cannot be read: {error.strerror}"

@@ -126,7 +126,7 @@ class Driver:
             if job.name:  # the closing report may be hours away
                 self._terminal.print(f"proctor: step {job.name} cannot start: {error}", "red")
             return verdicts.USAGE_ERROR
-        return verdicts.pytest_status(self.run.ledger.latest_step())
+        return verdicts.pytest_status(self.run.results.latest_step())
 
     def _watching_artifacts(self, task: Task) -> contextlib.AbstractContextManager[None]:
         if not task.artifacts:
@@ -156,7 +156,7 @@ class Driver:
 
     def _record_error(self, job: Job, error: UsageError, own_step: bool) -> None:
         """A mistake that shows only now ends its step with status 4, as it would have ended the run at the start."""
-        steps = self.run.ledger.steps
+        steps = self.run.results.steps
         if not own_step:
             job = replace(job, round=steps[-1].round + 1 if steps else 1)
         if not steps or (steps[-1].name, steps[-1].round) != (job.name, job.round):

@@ -24,18 +24,18 @@ _INTERACTIVE_OPTIONS = ("--pdb", "--trace")
 def recheck(engine: Engine, run: Run, jobs: Mapping[str | None, Job], deadline: float, terminal: Terminal) -> None:
     """`jobs` has the steps that ask for it, by name. A test that was bad in several rounds runs once."""
     places = defaultdict(list)
-    for index, test in enumerate(run.ledger.tests):
+    for index, test in enumerate(run.results.tests):
         if test.verdict in BAD and test.step in jobs:
             places[test.step, test.id].append(index)
     if not places:
         return
     run.end_leaks()
     terminal.print(f"proctor: rechecking {plural(len(places), 'test')}, each alone", "bold")
-    steps = {(step.name, step.round): step for step in run.ledger.steps}
+    steps = {(step.name, step.round): step for step in run.results.steps}
     for indexes in places.values():
         if engine.interrupted or run.expired:
             return
-        test = run.ledger.tests[indexes[0]]
+        test = run.results.tests[indexes[0]]
         step = steps[test.step, test.round]
         job = _alone(jobs[test.step], step, test, run.recorder.real_id(test.id))
         try:

@@ -26,11 +26,11 @@ def new_run_id() -> str:
 
 
 class Journal:
-    """A run goes on even where nothing can be written; `trouble` then says why."""
+    """A run goes on even where nothing can be written; `error` then says why."""
 
     def __init__(self, start: events.RunStarted, keep: bool) -> None:
         self.directory: Path | None = None
-        self.trouble = ""
+        self.error = ""
         self._file: int | None = None
         self._unwritten = bytearray()
         self._keep = keep
@@ -41,14 +41,14 @@ class Journal:
                 _prune(store.recorded_runs())
                 return
             except OSError as error:
-                self.trouble = f"{store.state_directory()} cannot be written ({error.strerror})"
+                self.error = f"{store.state_directory()} cannot be written ({error.strerror})"
         try:
             prefix = store.fallback_prefix() if keep else "proctor-"
             self._open(Path(tempfile.mkdtemp(prefix=f"{prefix}{start.id}.")), first)
             _prune(store.fallback_runs() if keep else [])
-            self.trouble = self.trouble and f"{self.trouble}; this run is recorded in {self.directory}"
+            self.error = self.error and f"{self.error}; this run is recorded in {self.directory}"
         except OSError as error:
-            self.trouble = f"this run is not recorded: no directory can be written ({error.strerror})"
+            self.error = f"this run is not recorded: no directory can be written ({error.strerror})"
 
     def _open(self, directory: Path, first: bytes) -> None:
         file = None
@@ -73,7 +73,7 @@ class Journal:
             while self._unwritten and self._file is not None:
                 del self._unwritten[: os.write(self._file, self._unwritten)]
         except OSError as error:  # nothing may follow a gap
-            self.trouble = f"the journal stops short ({error.strerror})"
+            self.error = f"the journal stops short ({error.strerror})"
             self._unwritten.clear()
             self.close()
 
@@ -92,7 +92,7 @@ class Journal:
                 write_whole(path, content)
                 self._file = _open_locked(path)
             except OSError as error:  # no journal is better than one with a secret in it
-                self.trouble = f"the journal is lost ({error.strerror})"
+                self.error = f"the journal is lost ({error.strerror})"
                 with contextlib.suppress(OSError):
                     path.unlink()
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import msgspec
 
 from proctor._model import events
-from proctor._model.ledger import Ledger
 from proctor._model.summary import Attempt, Summary
+from proctor._model.summary_builder import SummaryBuilder
 from proctor._store.files import write_whole
 from proctor._store.journal import Journal
 from proctor._store.masking import EventMasker, Masker
@@ -21,7 +21,7 @@ _REMASK_SHARE = 0.02  # of the run's time, at most, for a suite in which every t
 class Recorder:
     """A caller never changes an event, or anything in it, once it is recorded.
 
-    `ledger` is replaced when a secret turns up in what was recorded earlier, so read it anew each time.
+    `results` is replaced when a secret turns up in what was recorded earlier, so read it anew each time.
     """
 
     def __init__(self, start: events.RunStarted, keep: bool, environment: Mapping[str, str]) -> None:
@@ -33,17 +33,17 @@ class Recorder:
         self._secrets_applied = self._masker.known
         self._next_remask = 0.0
         self._tests_began = False  # in the current step
-        self.ledger = Ledger(self._mask_event(start))
-        self._journal = Journal(self.ledger.start, keep)
+        self.results = SummaryBuilder(self._mask_event(start))
+        self._journal = Journal(self.results.start, keep)
 
     @property
     def directory(self) -> Path | None:
         return self._journal.directory
 
     @property
-    def trouble(self) -> str:
+    def error(self) -> str:
         """Why the run is not recorded where it should be, if that is so. It becomes a note when the run ends."""
-        return self._journal.trouble
+        return self._journal.error
 
     def record(self, event: events.Event) -> None:
         """`Began` and `Attempted` reach the disk at the next `flush`, and any other event at once."""
@@ -53,8 +53,8 @@ class Recorder:
         elif type(event) is events.StepStarted or type(event) is events.StepEnded:
             self._tests_began = False
             self.add_secrets(event.step.settings.env, event.step.args)
-        elif type(event) is events.RunEnded and self.trouble:
-            self.record(events.Noted(self.trouble))
+        elif type(event) is events.RunEnded and self.error:
+            self.record(events.Noted(self.error))
         self._append(event)
         if not per_test:
             self.flush()
@@ -80,7 +80,7 @@ class Recorder:
         """Write the summary beside the journal, and close. `RunEnded` should have been recorded."""
         if self._masker.known > self._secrets_applied:
             self._remask()
-        summary = self.ledger.summary()
+        summary = self.results.summary()
         if self._keep and self.directory:
             with contextlib.suppress(OSError):  # the journal says the same
                 write_whole(self.directory / SUMMARY_FILE, msgspec.json.encode(summary))
@@ -96,7 +96,7 @@ class Recorder:
         if type(event) is not events.Began and (type(event) is not events.Attempted or _has_text(event.attempt)):
             given, event = event, self._mask_event(event)
             self._with_text.append((given, event))
-        self.ledger.apply(event)
+        self.results.apply(event)
         self._journal.append(event)
 
     def _remask(self) -> None:
@@ -104,11 +104,11 @@ class Recorder:
         began = time.monotonic()
         self._secrets_applied = self._masker.known
         mask_event = EventMasker(self._masker)
-        if any(mask_event(given) != masked for given, masked in [(self._start, self.ledger.start), *self._with_text]):
+        if any(mask_event(given) != masked for given, masked in [(self._start, self.results.start), *self._with_text]):
             recorded, self._events, self._with_text = self._events, [], []
             self._mask_event = EventMasker(self._masker)
-            self.ledger = Ledger(self._mask_event(self._start))
-            with self._journal.rewriting(self.ledger.start):
+            self.results = SummaryBuilder(self._mask_event(self._start))
+            with self._journal.rewriting(self.results.start):
                 for event in recorded:
                     self._append(event)
         self._next_remask = began + (time.monotonic() - began) / _REMASK_SHARE

@@ -11,8 +11,8 @@ import msgspec
 
 from proctor._model import events
 from proctor._model.errors import UsageError, nearest
-from proctor._model.ledger import Ledger
 from proctor._model.summary import SCHEMA, Summary
+from proctor._model.summary_builder import SummaryBuilder
 from proctor._store.files import decode, read_limited
 
 JOURNAL_FILE = "journal.jsonl"
@@ -148,25 +148,25 @@ def _load_directory(folder: Path) -> Summary:
     try:
         with journal.open("rb") as file:
             lines = iter(lambda: file.readline(_LONGEST_EVENT), b"")
-            ledger = _open_ledger(journal, next(lines, b""))
+            results = _start_summary(journal, next(lines, b""))
             decoder = msgspec.json.Decoder(events.Event)
             for line in lines:
                 try:
-                    ledger.apply(decoder.decode(line))
+                    results.apply(decoder.decode(line))
                 except (msgspec.DecodeError, UnicodeError, IndexError):
                     break  # without its last event the run counts as cut off
-        return ledger.summary()
+        return results.summary()
     except OSError as error:
         raise UsageError(f"{journal}: {error.strerror}") from None
     except IndexError:
         raise UsageError(f"{journal}: damaged; it names a test that it never listed") from None
 
 
-def _open_ledger(journal: Path, line: bytes) -> Ledger:
+def _start_summary(journal: Path, line: bytes) -> SummaryBuilder:
     try:
         found = msgspec.json.decode(line, type=dict[str, Any]).get("format")
         if found != events.JOURNAL_FORMAT:
             raise UsageError(f"{journal}: its format is {found}, and this release reads {events.JOURNAL_FORMAT}")
-        return Ledger(msgspec.json.decode(line, type=events.RunStarted))
+        return SummaryBuilder(msgspec.json.decode(line, type=events.RunStarted))
     except (msgspec.DecodeError, UnicodeError):
         raise UsageError(f"{journal}: cut off or damaged in its first line; nothing of the run is known") from None

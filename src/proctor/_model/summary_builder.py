@@ -13,7 +13,7 @@ from proctor._model.text import show_duration
 _CUT_OFF = "the journal stops before the run's end (the run is still going, or proctor was killed)"
 
 
-class Ledger:
+class SummaryBuilder:
     """It never changes an event, or an object within one."""
 
     def __init__(self, start: events.RunStarted) -> None:
