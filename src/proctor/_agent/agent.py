@@ -21,6 +21,7 @@ from .variables import Variables
 
 if TYPE_CHECKING:
     from .coverage_saver import OwnCoverage
+    from .libraries import Libraries
 
 
 class CannotRun(Exception):
@@ -44,6 +45,7 @@ class Agent:
         self.last_output = ""  # what the runner printed after its tests, if none of them failed
         self._variables = variables
         self._coverage: OwnCoverage | None = None
+        self._libraries: Libraries | None = None
         self._module: str | None = None
 
     def prepare(self, runner: str) -> None:
@@ -56,6 +58,10 @@ class Agent:
 
             self._coverage = OwnCoverage(start.coverage)
             self.tracker.after_each.append(self._coverage.saver.save_if_due)
+        if start.finds_libraries:
+            from .libraries import Libraries
+
+            self._libraries = Libraries(self.link)
         if start.experiment:
             try:
                 self.experiment = importlib.import_module(".experiments", __package__).start(start.experiment, runner)
@@ -67,6 +73,11 @@ class Agent:
         self.link.send(messages.Ready())
 
     # Collection.
+
+    def follow_imports(self) -> None:
+        """From before the suite's code is imported, until `send_collected`."""
+        if self._libraries:
+            self._libraries.follow()
 
     def announce_module(self, name: str | None) -> None:
         if name != self._module:
@@ -98,6 +109,8 @@ class Agent:
     def send_collected(
         self, tests: list[messages.CollectedTest], deselected: list[str], order: Literal["free", "kept", "strict"]
     ) -> None:
+        if self._libraries:
+            self._libraries.send()
         self._variables.queue_changes(self.link)
         self.link.send(messages.Collected(deselected, order, tests))
         garbage.resume(self.start.fast)

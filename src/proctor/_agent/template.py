@@ -22,7 +22,10 @@ def serve(link: Link, command: commands.BecomeTemplate, warm_up: Callable[[Seque
     with _noting_worker_variables() as read:
         warm_up(command.plugins)
         preload(command.preload, command.sys_path)
-        preload(command.optional, command.sys_path, optional=True)
+        if command.optional:
+            from .libraries import import_guesses
+
+            import_guesses(command.optional)
     obstacle = f"a module read {read[0]} as it was imported" if read else inside.obstacle_to_fork([link.fileno()])
     sys.stdout.flush()
     sys.stderr.flush()

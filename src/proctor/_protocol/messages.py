@@ -127,10 +127,12 @@ class Collected(NamedTuple):
 
 
 class Preloadable(NamedTuple):
-    """The installed libraries that a template may import for the next run."""
+    """The installed libraries that this process has imported. They add to those of other processes and runs."""
 
-    modules: list[str]
-    unsafe: tuple[str, ...] = ()  # those that it must not, whatever another process says
+    modules: list[str]  # a template may import these, in this order
+    prepared: list[str]  # but never these, since the suite had first changed a variable or a module
+    too_early: bool  # this process's template has imported one of those; the agent waits for `commands.Proceed`
+
 
 
 # Tests.

@@ -153,6 +153,7 @@ class Collection:
         """Import a module that was only listed, and pass its tests through the hooks that follow a collection."""
         hook, earlier, failures = self._config.hook, session.items, session.testsfailed
         self._complete = False
+        self._agent.follow_imports()
         with internals.recording_collection_warnings(self._config):
             session.items = self._import(session, module)
             hook.pytest_collection_modifyitems(session=session, config=self._config, items=session.items)

@@ -84,6 +84,7 @@ class SessionHooks:
             self._link.share_file(name, descriptor)
         if self._agent.is_lead:
             preload(self._start.preload, self._start.sys_path)
+        self._agent.follow_imports()
 
     def _refuse_ambiguous_options(self, config: pytest.Config, parser: pytest.Parser) -> None:
         typed = {option.partition("=")[0] for option in self._start.short_options}

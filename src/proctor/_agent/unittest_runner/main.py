@@ -81,6 +81,7 @@ class _Program(unittest.TestProgram):
         if agent.is_lead:
             self._send_configured()
         agent.send_ready()
+        agent.follow_imports()
         try:
             if not self._workers:
                 super().createTests(from_discovery=self._discovers)
