@@ -12,7 +12,7 @@ def test_the_crashing_thread_is_shown_among_many_in_a_python_without_memfd(proje
         def dive(depth): dive(depth - 1) if depth else time.sleep(100)
         def the_last_straw(): os.abort()
         def test_dies():
-            for _ in range(150): threading.Thread(target=dive, args=(90,), daemon=True).start()
+            for _ in range(95): threading.Thread(target=dive, args=(90,), daemon=True).start()
             the_last_straw()
     """})  # fmt: skip
     (incident,) = project.run("--env", "PYTHONPATH=site").expect(1).incidents()

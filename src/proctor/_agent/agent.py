@@ -58,7 +58,7 @@ class Agent:
 
             self._coverage = OwnCoverage(start.coverage)
             self.tracker.after_each.append(self._coverage.saver.save_if_due)
-        if start.finds_libraries:
+        if start.lists_preloadable:
             from .libraries import Libraries
 
             self._libraries = Libraries(self.link)

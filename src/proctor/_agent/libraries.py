@@ -65,7 +65,7 @@ class Libraries:
         self._is_following = False
         self._undo.close()
         if self._safe or self._prepared:
-            self._link.send(messages.Preloadable(self._safe, self._prepared, too_early=False))
+            self._link.send(messages.Preloadable(list(dict.fromkeys(self._safe)), self._prepared, too_early=False))
             self._safe, self._prepared = [], []
 
     def _replace(self, home: ModuleType, attribute: str, named_by: Callable[..., tuple[str, tuple[str, ...]]]) -> None:
@@ -133,12 +133,14 @@ class Libraries:
 
     def _check_guesses(self, names: Sequence[str]) -> None:
         """The suite may have begun to prepare for a library since the last run. Then this process must be replaced."""
-        for guess in (guessed.get(name) for name in names):
-            if guess in self._unreached and self._is_changed:
+        for guess in filter(None, map(guessed.get, names)):
+            if not self._is_changed:
+                self._safe.append(guess)
+                if guess in self._unreached:
+                    del self._unreached[: self._unreached.index(guess) + 1]  # it may have imported the earlier ones
+            elif guess in self._unreached:
                 self._unreached.remove(guess)
                 self._link.send_and_wait(messages.Preloadable([], [guess], too_early=True))
-            elif guess in self._unreached:
-                del self._unreached[: self._unreached.index(guess) + 1]  # it may have imported the earlier ones
 
     # What the suite has changed.
 

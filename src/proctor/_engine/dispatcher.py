@@ -154,7 +154,7 @@ class Dispatcher:
             case messages.Collected():
                 self._on_collected(session, event)
             case messages.Preloadable():
-                self._sessions.preloading.add(event)
+                self._on_preloadable(session, event)
             case messages.Stopping():
                 self._on_stopping(session, event)
             case messages.WorkerOutput():
@@ -231,7 +231,9 @@ class Dispatcher:
         self._selected += added.tests
         self._suite.add_tests(added)
         ids = [test.id for test in added.tests] if self._link.feed.is_live else []  # a serial lead collects them itself
-        self._link.feed.add(replay.Selected(ids, list(added.deselected), added.complete), urgent=True)
+        is_planned = self._sessions.configured and self._sessions.configured.has_scheduler
+        groups = [test.collected.group for test in added.tests] if is_planned else []
+        self._link.feed.add(replay.Selected(ids, list(added.deselected), added.complete, groups), urgent=True)
 
     def _start_delayed(self) -> None:
         """Start the processes whose time has come. Those that are no longer wanted count as stopped."""
@@ -298,6 +300,14 @@ class Dispatcher:
             is_selection = ids == [test.id for test in self._selected[: len(ids) + 1]]
             self._link.feed.add(replay.WorkerCollected(session.number, None if is_selection else ids))
         session.has_collected = True
+
+    def _on_preloadable(self, session: Session, listed: messages.Preloadable) -> None:
+        self._sessions.preloading.add(listed)
+        if listed.too_early and session.role == "worker":
+            self._pool.workers[session.number].dismiss()  # the next one comes from a template without that library
+        elif listed.too_early:
+            self._record.note(f"{listed.prepared[0]} was imported before the suite could prepare for it; run again")
+            self._send(session.number, commands.Proceed())
 
     def _on_added(self, session: Session, added: messages.Added) -> None:
         """In a mode such as `--setup-only` the runner takes its tests without being given them."""

@@ -4,6 +4,7 @@ from proctor._engine.resources import Resources
 from proctor._model.job import Job
 from proctor._protocol.messages import Preloadable
 from proctor._store import preloadable
+from proctor._store.preloadable import Libraries
 
 
 class Preloading:
@@ -11,23 +12,29 @@ class Preloading:
         self.is_on = job.settings.fast or job.warm
         self._resources = resources
         self._is_partial = job.modules is not None
-        self._found: dict[str, None] | None = None
-        self._unsafe: set[str] = set()
+        self._found: dict[str, None] = {}
+        self._prepared: set[str] = set()
         if self.is_on and resources.preloadable is None:
-            resources.preloadable = preloadable.load() if job.settings.fast else ()
-        self.modules = (resources.preloadable or ()) if self.is_on else ()
+            resources.preloadable = preloadable.load() if job.settings.fast else Libraries()
+        self._known = (self.is_on and resources.preloadable) or Libraries()
+        self.modules = self._known.modules
 
     def add(self, listed: Preloadable) -> None:
         """Each process knows only of the modules that it has collected."""
-        self._found = (self._found or {}) | dict.fromkeys(listed.modules)
-        self._unsafe.update(listed.unsafe)
+        self._found |= dict.fromkeys(listed.modules)
+        self._prepared.update(listed.prepared)
+        # A later library may import the one that was prepared for.
+        first = next((at for at, name in enumerate(self.modules) if name in self._prepared), None)
+        self.modules = self.modules[:first]
 
     def remember(self, on_disk: bool) -> None:
         """Another list needs another template, so the order stays, and a partial run takes nothing away."""
-        if self._found is None:
+        if not (self._found or self._prepared):
             return
+        # Whether a worker finds a library prepared for may depend on which modules it happens to get.
+        prepared = self._prepared.union(self._known.prepared if self._prepared or self._is_partial else ())
         kept = [name for name in self.modules if self._is_partial or name in self._found]
-        modules = tuple(name for name in dict.fromkeys([*kept, *self._found]) if name not in self._unsafe)
-        self._resources.preloadable = modules
-        if on_disk and modules != self.modules:
-            preloadable.save(modules)
+        modules = tuple(name for name in dict.fromkeys([*kept, *self._found]) if name not in prepared)
+        libraries = self._resources.preloadable = Libraries(modules, tuple(sorted(prepared)))
+        if on_disk and libraries != self._known:
+            preloadable.save(libraries)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from proctor._os import sockets
 from proctor._os.signals import Signals
 from proctor._os.terminal import TerminalModes
+from proctor._store.preloadable import Libraries
 from proctor._worker import early
 from proctor._worker.launcher import Launcher
 from proctor._worker.process import Process
@@ -17,7 +18,7 @@ class Resources:
         self.terminal = TerminalModes()
         self.launcher = Launcher()
         self.plugins: tuple[str, ...] = ()  # that the latest lead loaded, and so the next template may
-        self.preloadable: tuple[str, ...] | None = None  # libraries for a template; None until they are first needed
+        self.preloadable: Libraries | None = None  # None until they are first needed
         # A fork has its template's hash seed, so jobs that are to share templates need one seed.
         self.template_hash_seed = self.launcher.early_hash_seed or early.new_hash_seed()
 

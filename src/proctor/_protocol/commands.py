@@ -30,7 +30,6 @@ class Start(NamedTuple):
     sys_path: tuple[str, ...] = ()  # the lead's, in which `preload` is looked for
     foreign: bool = False  # the interpreter is the user's own choice, by --python
     fast: bool = False
-    finds_libraries: bool = False  # send `messages.Preloadable`
     narrows: bool = False  # the supervisor will leave out or repeat some of the collected tests, as for a shard
     timings: bool = False
     retry_on: tuple[str, ...] = ()

@@ -32,6 +32,7 @@ class Selected(NamedTuple):
     ids: list[str]
     deselected: list[str]
     complete: bool  # no more will
+    groups: list[str]  # each test's `xdist_group`; empty unless the suite has a scheduler of its own
 
 
 class Module(NamedTuple):

@@ -1,7 +1,6 @@
 """The libraries that the last `--fast` run imported. It is only a cache: whatever is wrong with it, a run goes on."""
 
 import contextlib
-from collections.abc import Sequence
 
 import msgspec
 
@@ -11,12 +10,17 @@ from proctor._store.runs import state_directory
 _FILE = "preloadable.json"
 
 
-def load() -> tuple[str, ...]:
-    with contextlib.suppress(OSError, ValueError):
-        return msgspec.json.decode((state_directory() / _FILE).read_bytes(), type=tuple[str, ...])
-    return ()
+class Libraries(msgspec.Struct, frozen=True):
+    modules: tuple[str, ...] = ()  # for a template to import, in this order
+    prepared: tuple[str, ...] = ()  # that it must not, since the suite first changes a variable or a module
 
 
-def save(modules: Sequence[str]) -> None:
+def load() -> Libraries:
     with contextlib.suppress(OSError, ValueError):
-        write_whole(state_directory(create=True) / _FILE, msgspec.json.encode(modules))
+        return msgspec.json.decode((state_directory() / _FILE).read_bytes(), type=Libraries)
+    return Libraries()
+
+
+def save(libraries: Libraries) -> None:
+    with contextlib.suppress(OSError, ValueError):
+        write_whole(state_directory(create=True) / _FILE, msgspec.json.encode(libraries))

@@ -31,6 +31,7 @@ class Replay:
         self._session, self._config, self._hook = session, session.config, session.config.hook
         self._screen, self._controller, self._adapters, self._collection = screen, controller, adapters, collection
         self._ids: list[str] = []
+        self._groups: list[str] = []
         self._stop: BaseException | None = None
         self.errors = 0  # ordinary ones, in collection
 
@@ -96,10 +97,11 @@ class Replay:
         if record.complete and not self._ids and self._config.getoption("verbose", 0) >= 0:
             self._screen.line(f"{workers} worker{'s' * (workers != 1)} [{len(ids)} item{'s' * (len(ids) != 1)}]")
         self._ids += ids
+        self._groups += record.groups
         self._session.testscollected = len(self._ids)
         self._screen.show_progress(record.complete)
         if record.complete and self._controller.scheduler is not None:
-            self._link.send(messages.Planned(self._controller.plan(self._ids)))
+            self._link.send(messages.Planned(self._controller.plan(self._ids, self._groups)))
 
     def _module(self, data: dict[str, Any]) -> None:
         children = data.pop("proctor_children")

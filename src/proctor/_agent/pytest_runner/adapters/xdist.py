@@ -194,6 +194,13 @@ def _spec(name: str) -> Any:
     return SimpleNamespace(id=name, popen=True, chdir=None, python=None, env={})
 
 
+class _DistributedSession:
+    """Plugins and conftests look for xdist's, by its name, to learn whether there are workers and how many."""
+
+    def __init__(self, config: pytest.Config, manager: Any) -> None:
+        self.config, self.nodemanager = config, manager
+
+
 class Controller:
     """Calls the hooks that xdist calls in its controller. In a serial run there are no workers, and it does nothing."""
 
@@ -208,6 +215,7 @@ class Controller:
         run_id = getattr(config.option, "testrunuid", None) or start.run_id
         self._manager = SimpleNamespace(roots=[], testrunuid=run_id, specs=list(self._specs.values()), config=config)
         if workers:
+            config.pluginmanager.register(_DistributedSession(config, self._manager), "dsession")
             config.hook.pytest_xdist_setupnodes(config=config, specs=self._manager.specs)
         if workers and is_installed(config):
             config.option.tx = ["popen"] * workers  # by now xdist has decided to start nothing
@@ -233,10 +241,11 @@ class Controller:
             node.basetemp = os.path.join(base, f"popen-{name}{again}")
         return node
 
-    def plan(self, ids: list[str]) -> list[list[int]]:
+    def plan(self, ids: list[str], groups: list[str]) -> list[list[int]]:
         from .xdist_scheduler import simulate
 
-        return simulate(self.scheduler, [Node(self._config, spec, self._manager) for spec in self._manager.specs], ids)
+        nodes = [Node(self._config, spec, self._manager) for spec in self._manager.specs]
+        return simulate(self.scheduler, nodes, ids, groups if self._config.option.dist == "loadgroup" else None)
 
     def handle_crash(self, worker: int, report: Any) -> bool:
         """Returns whether a hook wants the test to run again."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections import deque
 from collections.abc import Sequence
 from typing import Any
@@ -35,13 +36,16 @@ class _IdleWorker:
         self.shutting_down = True
 
 
-def simulate(scheduler: Any, nodes: Sequence[object], ids: list[str]) -> list[list[int]]:
+def simulate(scheduler: Any, nodes: Sequence[object], ids: list[str], groups: list[str] | None) -> list[list[int]]:
     """For each node, the indexes of its tests in order."""
     workers = [_IdleWorker(node, len(ids)) for node in nodes]
     for worker in workers:
         scheduler.add_node(worker)
+    takes_groups = len(inspect.signature(scheduler.add_node_collection).parameters) > 2  # from xdist 3.9 on
+    if groups and not takes_groups:
+        ids = [f"{name}@{group}" if group else name for name, group in zip(ids, groups, strict=True)]
     for worker in workers:
-        scheduler.add_node_collection(worker, list(ids))
+        scheduler.add_node_collection(worker, list(ids), *[groups and [each or None for each in groups]] * takes_groups)
     scheduler.schedule()
     while busy := [worker for worker in workers if worker.queue or worker.stolen is not None]:
         for worker in busy:
