@@ -20,5 +20,6 @@ def _workers(thread: Any) -> list[int]:
     if type(thread).__name__ == "_ExecutorManagerThread":  # concurrent.futures, and loky, which joblib bundles
         return [] if thread.is_shutting_down() else list(thread.processes)
     if thread._target.__name__ == "_handle_workers" and thread._state == "RUN":  # multiprocessing.Pool
-        return [worker.pid for argument in thread._args if type(argument) is list for worker in argument]
+        members = (each for argument in thread._args if type(argument) is list for each in argument)
+        return [each.pid for each in members if hasattr(each, "pid")]
     return []

@@ -163,7 +163,7 @@ class SessionHooks:
         if agent.tracker.ends_run and not exitstatus:
             session.exitstatus = exitstatus = pytest.ExitCode.TESTS_FAILED
         agent.send_finishing(int(exitstatus))
-        if agent.is_lead and not agent.has_successor and getattr(session.config.option, "xmlpath", None):
+        if agent.is_lead and getattr(session.config.option, "xmlpath", None):
             self._link.send_and_wait(messages.WantsJUnit())
         printed = internals.Screen(session.config).record()
         try:
