@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from proctor._cli.arguments import Parser
 from proctor._cli.help import print_help
-from proctor._cli.running import reports_even_on_error
+from proctor._cli.running import placed, reports_even_on_error
 from proctor._config.command_line import HELP, split_options, unknown_option
 from proctor._config.file import SettingsFile, load_settings_file
 from proctor._config.options import Layer
@@ -41,7 +41,7 @@ def main(args: list[str]) -> int:
         Terminal(sys.stdout).print("\n".join(_listing(request)))
         return 0
     with reports_even_on_error("plan", args, "unittest") as known_layers:
-        return supervise(_request(args, known_layers))
+        return supervise(placed(_request(args, known_layers)))
 
 
 def _request(args: list[str], known_layers: list[Layer]) -> RunRequest:

@@ -16,8 +16,8 @@ _ABOUT = "Supervise pytest. What proctor does not know goes to pytest, as does a
 _QUESTIONS = {"--version", "-V", "-VV", *HELP}
 _LISTINGS = {"--collect-only", "--collectonly", "--co", "--setup-plan", "--markers", "--cache-show"}
 _LISTINGS |= {"--fixtures", "--funcargs", "--fixtures-per-test"}
-# Where pytest runs no test on purpose, there is nothing to require, wipe or repeat.
-_JUST_ONCE: Layer = {"require": (RESET,), "wipe": (RESET,), "repeat": None, "until_fail": False}
+# Where pytest runs no test on purpose, there is nothing to require, wipe, repeat or spread.
+_JUST_ONCE: Layer = {"require": (RESET,), "wipe": (RESET,), "repeat": None, "until_fail": False, "cluster": None}
 
 
 def main(args: list[str], **job_fields: Any) -> int:

@@ -32,7 +32,15 @@ def single_request(command: str, runner: Runner, given: Layer, args: list[str], 
         job = replace(job, settings=for_a_command(job.settings, given))
     if job.settings.python:
         job_fields.pop("sys_path", None)  # it is that of another interpreter
-    return RunRequest(command, job.settings, [Task(replace(job, **job_fields))], preamble=preamble)
+    return placed(RunRequest(command, job.settings, [Task(replace(job, **job_fields))], preamble=preamble))
+
+
+def placed(request: RunRequest) -> RunRequest:
+    if not any(task.job.settings.cluster for task in request.tasks):
+        return request
+    from proctor._cluster.steps import on_cluster
+
+    return on_cluster(request)
 
 
 @contextlib.contextmanager

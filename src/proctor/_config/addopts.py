@@ -24,6 +24,11 @@ _SECTIONS = {
 }
 
 
+def with_addopts(args: Sequence[str], env: Mapping[str, str]) -> list[str]:
+    """All the arguments that pytest will see."""
+    return [*_words(_configured()), *_words(env.get("PYTEST_ADDOPTS", "")), *args]
+
+
 def pytests_junit_path(args: Sequence[str], env: Mapping[str, str]) -> str | None:
     """From the nearest configuration above the working directory, then PYTEST_ADDOPTS, then the arguments."""
     found = None

@@ -56,14 +56,19 @@ class Run:
             self.record(events.Happened(replace(incident, at=self.elapsed())))
         return self._state.deadlines.passed
 
+    @property
+    def is_interrupted(self) -> bool:
+        """By a signal, or by `cancel`."""
+        self._state.resources.signals.read()
+        return self._state.interruption() is not None
+
     def cancel(self) -> None:
         """Stop this run as Ctrl-C would, but not the engine. Any thread may call it."""
         self._state.cancelled = True
 
     def execute(self, job: Job, choose: Chooser | None = None) -> Step:
         """Raises UsageError if the job cannot be done as it is asked."""
-        self._state.resources.signals.read()
-        if self._state.interruption():
+        if self.is_interrupted:
             self.skip(job, "not_run", "interrupted")
         elif self.expired:
             self.skip(job, "not_run", "the deadline has passed")

@@ -24,9 +24,6 @@ from proctor._report.terminal.console import Terminal
 if TYPE_CHECKING:
     from proctor._report.junit.draft import Draft
 
-# A round that ends with one of these would end the same way every time.
-_FINAL_STATUSES = (verdicts.INTERRUPTED, verdicts.USAGE_ERROR, verdicts.NOTHING_COLLECTED)
-
 
 class Driver:
     def __init__(self, engine: Engine, request: RunRequest, terminal: Terminal, console: Console) -> None:
@@ -72,7 +69,7 @@ class Driver:
             if not self._stopped():
                 wipe(self._request.settings.wipe)
             status = self._run_round(number)
-            if self._ends_rounds(self._rounds, status) or all(task.skip_reason or task.rounds for task in tasks):
+            if self._rounds.ends_with(status) or all(task.skip_reason or task.rounds for task in tasks):
                 break
 
     def _count(self, rounds: Rounds) -> Iterator[int]:
@@ -80,10 +77,6 @@ class Driver:
             if number > 1 and self._stopped():
                 return
             yield number
-
-    @staticmethod
-    def _ends_rounds(rounds: Rounds, status: int) -> bool:
-        return status in _FINAL_STATUSES or (rounds.until_fail and status != verdicts.GREEN)
 
     def _run_round(self, number: int) -> int:
         statuses, obstacle = [], ""
@@ -102,9 +95,11 @@ class Driver:
         """Run a step, with all the rounds that it has of its own."""
         statuses = []
         with self.run.deadline(task.deadline) if task.deadline else contextlib.nullcontext():
+            if task.elsewhere:  # its rounds run side by side
+                return self._run_step(task, number)
             for each in self._count(task.rounds) if task.rounds else [number]:
                 statuses.append(self._run_step(task, each))
-                if task.rounds and self._ends_rounds(task.rounds, statuses[-1]):
+                if task.rounds and task.rounds.ends_with(statuses[-1]):
                     break
         return verdicts.worst(statuses)
 
@@ -114,6 +109,9 @@ class Driver:
         job = replace(task.job, round=number, output="tee" if logged else "inherit")
         title = ", ".join(filter(None, [job.name and f"step {job.name}", rounds.title(number)]))
         try:
+            if task.elsewhere:
+                with self._terminal.section(job.name and title):
+                    return task.elsewhere(self._engine, self.run, job, task.rounds or Rounds(), self._terminal)
             check_python(job.settings)
             wipe(task.wipe)
             if obstacle := self._requirements.check_step(job):
@@ -136,7 +134,8 @@ class Driver:
         return watching(self._engine, self.run, task.artifacts)
 
     def _recheck(self) -> None:
-        jobs = {task.job.name: task.job for task in self._request.tasks if task.job.settings.recheck}
+        tasks = [task for task in self._request.tasks if task.job.settings.recheck and not task.elsewhere]
+        jobs = {task.job.name: task.job for task in tasks}
         if jobs and not self._stopped():
             from proctor._plan.recheck import recheck
 
@@ -159,7 +158,7 @@ class Driver:
         steps = self.run.results.steps
         if not own_step:
             job = replace(job, round=steps[-1].round + 1 if steps else 1)
-        if not steps or (steps[-1].name, steps[-1].round) != (job.name, job.round):
+        if not steps or steps[-1].name != job.name or steps[-1].round < job.round:
             self.run.record(events.StepStarted(blank_step(job, self.run.elapsed())))
         self.run.record(events.StepEnded(replace(steps[-1], runner_status=verdicts.USAGE_ERROR, gated=False)))
         incident = Incident(kind="error", phase="startup", subject=job.name, detail=clean(str(error)), fatal=True)

@@ -40,7 +40,7 @@ def _check_task(task: Task, commands_before: bool) -> None:
         for artifact in task.artifacts:
             if artifact.schema:
                 load_validator(artifact.schema)
-    if task.skip_reason:
+    if task.skip_reason or task.elsewhere:
         return
     settings = task.job.settings
     choose_cpus(settings.cpus, allowed_cpus())

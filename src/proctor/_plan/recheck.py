@@ -2,7 +2,7 @@
 
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import combinations
 
 from msgspec.structs import replace
@@ -12,7 +12,7 @@ from proctor._engine.run import Run
 from proctor._model import events
 from proctor._model.errors import UsageError
 from proctor._model.job import Job, Silent
-from proctor._model.summary import BAD, Step, Summary, TestResult, Verdict
+from proctor._model.summary import BAD, Step, Summary, TestResult
 from proctor._model.text import plural
 from proctor._model.verdicts import USAGE_ERROR
 from proctor._plan.request import time_left
@@ -21,7 +21,14 @@ from proctor._report.terminal.console import Terminal
 _INTERACTIVE_OPTIONS = ("--pdb", "--trace")
 
 
-def recheck(engine: Engine, run: Run, jobs: Mapping[str | None, Job], deadline: float, terminal: Terminal) -> None:
+def recheck(
+    engine: Engine,
+    run: Run,
+    jobs: Mapping[str | None, Job],
+    deadline: float,
+    terminal: Terminal,
+    elsewhere: Callable[[Sequence[Job]], list[Summary | None]] | None = None,
+) -> None:
     """`jobs` has the steps that ask for it, by name. A test that was bad in several rounds runs once."""
     places = defaultdict(list)
     for index, test in enumerate(run.results.tests):
@@ -38,11 +45,16 @@ def recheck(engine: Engine, run: Run, jobs: Mapping[str | None, Job], deadline: 
         test = run.results.tests[indexes[0]]
         step = steps[test.step, test.round]
         job = _alone(jobs[test.step], step, test, run.recorder.real_id(test.id))
+        left = time_left(deadline, run.elapsed())
         try:
-            verdict = _verdict_alone(engine, job, step, time_left(deadline, run.elapsed()))
+            if elsewhere:  # in a fresh copy of the project, where it can overwrite nothing
+                [summary] = elsewhere([replace(job, settings=replace(job.settings, deadline=left))])
+            else:
+                summary = _run_here(engine, job, step, left)
         except (UsageError, OSError) as error:
             run.record(events.Noted(f"{test.id} could not be rechecked: {error}"))
             continue
+        verdict = summary.tests[0].verdict if summary and summary.tests else "not_run"
         terminal.print(f"  {test.id}: {verdict.replace('_', ' ')} alone")
         for index in indexes:
             run.record(events.Rechecked(index, verdict))
@@ -62,13 +74,13 @@ def _alone(job: Job, step: Step, test: TestResult, real_id: str) -> Job:
     return replace(job, args=args, order=[[real_id]], modules=[test.module] if test.module else None)
 
 
-def _verdict_alone(engine: Engine, job: Job, step: Step, deadline: float) -> Verdict:
+def _run_here(engine: Engine, job: Job, step: Step, deadline: float) -> Summary:
     with tempfile.TemporaryDirectory(prefix="proctor-") as folder:
         for attempt in _jobs_that_keep_results(job, step, folder):
             summary = _run(engine, attempt, deadline)
             if summary.exit_code != USAGE_ERROR:
                 break
-    return summary.tests[0].verdict if summary.tests else "not_run"
+    return summary
 
 
 def _jobs_that_keep_results(job: Job, step: Step, folder: str) -> Iterator[Job]:

@@ -1,11 +1,19 @@
 """What a run is to do, worked out from the command line and the settings file."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from proctor._config.plans import WantedArtifact
+from proctor._engine.engine import Engine
+from proctor._engine.run import Run
+from proctor._model import verdicts
 from proctor._model.job import Job
 from proctor._model.settings import Settings
+from proctor._report.terminal.console import Terminal
+
+# A round that ends with one of these would end the same way every time.
+_FINAL_STATUSES = (verdicts.INTERRUPTED, verdicts.USAGE_ERROR, verdicts.NOTHING_COLLECTED)
 
 
 @dataclass(frozen=True)
@@ -16,6 +24,10 @@ class Rounds:
     @classmethod
     def of(cls, settings: Settings) -> "Rounds":
         return cls(settings.repeat or (None if settings.until_fail else 1), settings.until_fail)
+
+    def ends_with(self, status: int) -> bool:
+        """Whether no round follows one that has this status."""
+        return status in _FINAL_STATUSES or (self.until_fail and status != verdicts.GREEN)
 
     def title(self, number: int) -> str:
         return "" if self.limit == 1 else f"round {number}" + (f" of {self.limit}" if self.limit else "")
@@ -34,6 +46,8 @@ class Task:
     artifacts: list[WantedArtifact] = field(default_factory=list)
     json: Path | None = None
     junitxml: Path | None = None
+    # On a cluster: runs and records those rounds of the job, with its requirements and rechecks, and gives a status.
+    elsewhere: Callable[[Engine, Run, Job, Rounds, Terminal], int] | None = None
 
 
 @dataclass(frozen=True)

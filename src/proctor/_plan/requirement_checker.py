@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 
 def gpus_for_header(request: RunRequest) -> list[str] | None:
     """None unless an option asks about GPUs, since loading the driver's library takes time."""
-    for settings in (request.settings, *(task.job.settings for task in request.tasks if not task.skip_reason)):
+    here = [task for task in request.tasks if not (task.skip_reason or task.elsewhere)]
+    for settings in (request.settings, *(task.job.settings for task in here)):
         if settings.gpus or any(parse_condition(text).kind == "gpus" for text in settings.require):
             from proctor._plan.requirements import list_gpus
 
@@ -42,7 +43,7 @@ class RequirementChecker:
 
     def check_whole_run(self) -> str:
         """A plan's imports are tried with the runner of its first step that has tests."""
-        jobs = [task.job for task in self._request.tasks if not task.skip_reason]
+        jobs = [task.job for task in self._request.tasks if not (task.skip_reason or task.elsewhere)]
         if not jobs:
             return ""
         first = min(jobs, key=lambda job: job.runner == "exec")

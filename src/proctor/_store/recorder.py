@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
@@ -33,6 +33,8 @@ class Recorder:
         self._secrets_applied = self._masker.known
         self._next_remask = 0.0
         self._tests_began = False  # in the current step
+        self.listener: Callable[[list[events.Event]], None] | None = None  # gets the masked events at each flush
+        self._unheard: list[events.Event] = []
         self.results = SummaryBuilder(self._mask_event(start))
         self._journal = Journal(self.results.start, keep)
 
@@ -55,7 +57,9 @@ class Recorder:
             self.add_secrets(event.step.settings.env, event.step.args)
         elif type(event) is events.RunEnded and self.error:
             self.record(events.Noted(self.error))
-        self._append(event)
+        masked = self._append(event)
+        if self.listener:
+            self._unheard.append(masked)
         if not per_test:
             self.flush()
 
@@ -63,6 +67,9 @@ class Recorder:
         if self._masker.known > self._secrets_applied and time.monotonic() >= self._next_remask:
             self._remask()
         self._journal.flush()
+        if self.listener and self._unheard:
+            unheard, self._unheard = self._unheard, []
+            self.listener(unheard)
 
     def add_secrets(self, variables: Mapping[str, str], args: Sequence[str] = ()) -> None:
         """Mask the secrets among these too, also in what has been recorded already."""
@@ -91,13 +98,14 @@ class Recorder:
         """Close, and remove the run's directory unless the run is to be kept. It may follow `finish`."""
         self._journal.discard()
 
-    def _append(self, event: events.Event) -> None:
+    def _append(self, event: events.Event) -> events.Event:
         self._events.append(event)
         if type(event) is not events.Began and (type(event) is not events.Attempted or _has_text(event.attempt)):
             given, event = event, self._mask_event(event)
             self._with_text.append((given, event))
         self.results.apply(event)
         self._journal.append(event)
+        return event
 
     def _remask(self) -> None:
         """Record everything anew, if one of the new secrets is in it."""

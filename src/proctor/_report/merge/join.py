@@ -87,7 +87,7 @@ def _without_thresholds(part: Part) -> Part:
 def _join_step(parts: list[tuple[ShardRun, Part]], shards: Sequence[ShardRun], complete: bool) -> Part:
     """One step, in one round, of all the shards."""
     steps = [part.step for _, part in parts]
-    step = _common_step(steps)
+    step = common_step(steps)
     incidents = [each for _, part in parts for each in part.incidents]
     if any(each.shard for each in steps):
         tests = [test for _, part in parts for test in part.tests]
@@ -103,7 +103,7 @@ def _join_step(parts: list[tuple[ShardRun, Part]], shards: Sequence[ShardRun], c
     return Part(replace(step, exit_code=verdicts.step_status(step, tests, incidents)), tests, incidents)
 
 
-def _common_step(steps: list[Step]) -> Step:
+def common_step(steps: list[Step]) -> Step:
     """Where the shards differ, as in their seeds, this takes the worst one's. `Summary.shards` has them all."""
     ran = (
         [each for each in steps if each.state == "ran"] or [each for each in steps if each.state == "not_run"] or steps
