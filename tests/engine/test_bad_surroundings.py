@@ -11,7 +11,7 @@ MIXED = {"test_a.py": "import os\ndef test_ok(): pass\ndef test_dies(): os.abort
 def test_where_the_state_directory_cannot_be_made_a_temporary_one_serves(project, tmp_path):
     result = project.write(MIXED | {".proctor": "a file in the way"}).run(env={"TMPDIR": str(tmp_path)}).expect(1)
     assert list(result.verdicts.values()) == ["passed", "crashed", "passed"]
-    (directory,) = tmp_path.glob("proctor-2*")
+    (directory,) = tmp_path.glob("proctor-*-2*")
     assert str(directory) in result.output and "test_dies" in project.proctor("report", directory).expect(0).output
 
 

@@ -79,7 +79,10 @@ def test_surroundings_are_those_of_pytest(project, launcher):
     project.command(*launcher, "pytest", "-q").expect(0)
     plain = json.loads(project.read("seen.json"))
     project.command(*launcher, "proctor", "run", "-q").expect(0)
-    assert json.loads(project.read("seen.json")) == plain
+    supervised = json.loads(project.read("seen.json"))
+    handlers = zip(supervised.pop("handlers"), plain.pop("handlers"), strict=True)
+    assert sum(own != pytests for own, pytests in handlers) == 1  # the one through which a timeout interrupts
+    assert supervised == plain
 
 
 @MAIN_MODES

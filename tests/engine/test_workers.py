@@ -74,7 +74,7 @@ def test_workers_and_conftests_see_what_they_would_under_xdist(project):
 @pytest.mark.parametrize("option", ["--tx popen", "--looponfail", "--dist each -n 2"])
 def test_what_is_not_offered_is_refused_in_addopts_too(project, option):
     result = project.write({"pytest.ini": f"[pytest]\naddopts = {option}"}).run().expect(4)
-    assert f"does not offer {option.split()[0]}" in result.output
+    assert f"does not offer xdist's {option.split()[0]}" in result.output
 
 
 def test_tests_queued_behind_a_slow_one_move_to_an_idle_worker(project):

@@ -165,7 +165,6 @@ class Sessions:
     def _start(self, session: Session) -> commands.Start:
         job, settings, configured = self._job, self._job.settings, self.configured
         assignment, process = session.assignment, session.process
-        has_preloaded = process.template is not None and (session.role == "worker" or job.forked)
         modules = imported_modules(job.modules, job.first) if assignment.modules is None else assignment.modules
         return commands.Start(
             role=session.role,
@@ -180,7 +179,7 @@ class Sessions:
             collects="list" if assignment.purpose == "list" else "on demand" if assignment.on_demand else "all",
             modules=modules,
             selected_elsewhere=assignment.purpose == "batch" and assignment.modules is not None,
-            preload=() if has_preloaded else settings.preload,
+            preload=settings.preload if session.role == "worker" and not process.template else (),
             preloaded=process.template is not None,
             lists_preloadable=self.preloading.is_on,
             sys_path=tuple(configured.sys_path) if configured else (),

@@ -94,6 +94,8 @@ class Progress:
                 self.is_waiting = False
             case commands.Collect() | commands.Recall(last=True) | commands.RunTests(last=True):
                 self._owes_step = True
+            case commands.Replay(ended=True):
+                self.state = Idle()
         if self.is_waiting:
             self.is_waiting = False
             self.clock.start(now.clock, self.limits.between_phases)

@@ -201,7 +201,7 @@ class Worker:
         if not self.progress.is_waiting and waited >= first + given * _NOTICE_EVERY:
             self._noticed = (clock.starts, given + 1)
             limit = f"; its limit is {show_duration(clock.limit)}" if clock.limit else ""
-            self.progress.events.append(events.Slow(f"{self.doing()} for {show_duration(round(waited))}{limit}"))
+            self.progress.events.append(events.Slow(f"slow: {self.doing()} for {show_duration(round(waited))}{limit}"))
 
     def doing(self) -> str:
         return self.progress.describe(self.place.title) if self.process.token else f"{self.progress.subject} running"
