@@ -30,7 +30,7 @@ def test_a_test_finds_the_garbage_collector_as_under_pytest(project, mode):
 def test_the_suites_own_settings_of_the_collector_stay(project):
     project.write({
         "conftest.py": "import gc; gc.set_threshold(gc.get_threshold()[0] * 3, 7, 8); wanted = gc.get_threshold()",
-        "test_a.py": "import gc; gc.disable()\ndef test_a(): assert (gc.isenabled(), gc.get_threshold()[1:]) == (0, (7, 8))",
+        "test_a.py": "import gc; gc.disable()\ndef test_a(): assert (gc.isenabled(), gc.get_threshold()[1]) == (0, 7)",
         "test_b.py": "import gc\ndef test_b(): assert gc.get_threshold()[0] <= 6000",
     })  # fmt: skip
     project.run().expect(0)

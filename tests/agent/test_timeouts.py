@@ -127,3 +127,21 @@ def test_a_timeout_is_retried_on_request(project, command):
     """})  # fmt: skip
     result = project.run("--timeout", "1", "--retries", "1", "--retry-on", "timeout", command=command).expect(0)
     assert [each["verdict"] for each in result.summary["tests"][0]["attempts"]] == ["timeout", "passed"]
+
+
+@pytest.mark.parametrize("command", ["run", thorough("unittest")])
+@MODES
+def test_private_directories_are_new_after_a_timeout(project, command, mode):
+    project.write({"notes.py": NOTES, "test_a.py": """
+        import os, unittest
+        from notes import hang, note
+        def tearDownModule(): note("module down")
+        class A(unittest.TestCase):
+            def test_1(self):
+                os.mkdir(os.environ["CACHE"] + "/half-written")
+                hang("call")
+            def test_2(self): self.assertEqual(os.listdir(os.environ["CACHE"]), [])
+    """})  # fmt: skip
+    result = project.run(*mode, "--timeout", "1", "--private", "CACHE", command=command).expect(1)
+    assert list(result.verdicts.values()) == ["timeout", "passed"]
+    assert project.read("notes") == "call\nmodule down\nmodule down\n"

@@ -76,9 +76,7 @@ def test_no_worker_is_replaced_past_the_limit(project):
 @pytest.mark.thorough
 def test_ramp_spreads_the_first_tests(project):
     project.write({f"test_{name}.py": "import time\ndef test_x(): time.sleep(4)" for name in "ab"})
-    first, second = sorted(
-        test["attempts"][0]["start"] for test in project.run("-n", "2", "--ramp", "4").summary["tests"]
-    )
+    _, second = sorted(test["attempts"][0]["start"] for test in project.run("-n", "2", "--ramp", "4").summary["tests"])
     assert second >= 2
 
 

@@ -42,6 +42,7 @@ class Tracker:
         self.in_shared_teardown = False  # of a fixture that lasts longer than a test
         self.interruption: commands.Interrupt | None = None  # that this phase has had
         self.ends_run: commands.Interrupt | None = None
+        self.is_last_test = False  # after its timeout, the other tests are left to a new process
         self._link, self._start, self._leaks, self._variables = link, start, leaks, variables
         self._retryable: set[int] = set()
         self._quarantined: set[int] = set()
@@ -151,7 +152,7 @@ class Tracker:
                 self.ends_run = command
                 is_due = is_due or (self.test is not None and self.phase != "teardown")
             if is_due:
-                self.interruption = command
+                self.interruption, self.is_last_test = command, self.is_last_test or command.last
                 self._causes.add("shared timeout" if self.in_shared_teardown else "timeout")
                 self._link.send(messages.Interrupted(self._leaks.of_running_test()))
                 raise self.timeout_error(command)

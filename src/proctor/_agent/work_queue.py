@@ -42,6 +42,8 @@ class WorkQueue:
 
         Call it only after the teardown has been announced. Until then the supervisor may take the queue back unasked.
         """
+        if self._tracker.is_last_test:
+            return None
         if self._chosen is None:
             self._hint = None
             self._fill(until_hint=True)
@@ -50,6 +52,8 @@ class WorkQueue:
 
     def take(self) -> QueuedTest | commands.Collect | None:
         """What to do now; None when the work is done."""
+        if self._tracker.is_last_test:
+            return None
         if self._chosen is None:
             self._fill(until_hint=False)
         if self._modules:

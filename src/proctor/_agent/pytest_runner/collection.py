@@ -173,7 +173,7 @@ class Collection:
             kept = set(map(id, items))
             items += (item for item in self._collected if id(item) not in kept)
         parents: dict[int, tuple[str, bool, str]] = {}
-        timed_by_plugin = timeout.has_foreign_timer(self._config)
+        timed_by_plugin = timeout.keeps_every_timer(self._config)
         described = []
         for item in items:
             parent = item.parent

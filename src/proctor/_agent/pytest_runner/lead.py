@@ -83,6 +83,7 @@ class Lead:
             has_scheduler=self._controller.scheduler is not None,
             handles_crashes=self._controller.handles_crashes,
             random_seed=seed if isinstance(seed, int) else None,
+            collects_all=_collects_all(config),
             run_id=getattr(config.option, "testrunuid", None),
             junit=junit.options(config),
         )
@@ -113,6 +114,14 @@ class Lead:
             internals.choose_teardown_late(session, lambda following: following)
         selected = session.items
         session.items = selected if own == selected else own  # a plugin may hold the list, to add to it
+
+        def leave_the_rest() -> None:
+            nonlocal selected
+            if self._agent.tracker.is_last_test:
+                selected = selected[:]
+                session.items.clear()  # which ends pytest's loop over it
+
+        self._agent.tracker.after_each.append(leave_the_rest)
         try:
             result = yield
         except session.Failed:
@@ -149,7 +158,7 @@ class Lead:
         __tracebackhide__ = True
         # pytest would take the failures so far, a module's crash among them, for errors in collection.
         session.config.option.continue_on_collection_errors |= not self._collection.errors
-        if self._start.replays:
+        if self._start.replays or self._adapters.need_earlier_reports:
             self._observer.replaying = True
             try:
                 self._replay.play(live=False)
@@ -169,3 +178,9 @@ class Lead:
         if (errors := self._replay.errors) and not session.config.option.continue_on_collection_errors:
             raise session.Interrupted(f"{errors} error{'s' * (errors != 1)} during collection")
         return True
+
+
+def _collects_all(config: pytest.Config) -> bool:
+    narrowing = ("keyword", "markexpr", "deselect", "ignore", "ignore_glob", "lf", "stepwise")
+    is_narrowed = any(getattr(config.option, name, None) for name in narrowing)
+    return not is_narrowed and config.args_source is not pytest.Config.ArgsSource.ARGS

@@ -110,6 +110,8 @@ class Observer:
         self._link.send(messages.PhaseRaised())
         if tracker.interruption:
             self._config.pluginmanager.register(_TimeoutReport(tracker.interruption.text))
+        if tracker.is_last_test:
+            internals.choose_teardown_late(item.session, lambda _: None)
         if tracker.ends_run:
             item.session.shouldfail = tracker.ends_run.text  # so the teardown ends every fixture
 

@@ -114,6 +114,7 @@ class _Program(unittest.TestProgram):
             captures=bool(self.buffer),
             maxfail=int(bool(self.failfast)),
             continues_after_errors=True,
+            collects_all=not start.args,
         )
         self._link.send(configured)
 

@@ -117,6 +117,11 @@ class Result(unittest.TextTestResult):
             retry = self._tracker.excuse(self._open.number, report.outcome == "failed") == "retry"
             self._tracker.send_report(report._replace(test=self._open.number, retry=retry, data=None))
         self.enter("teardown")
+        self._stop_if_last()
+
+    def _stop_if_last(self) -> None:
+        if self._tracker.ends_run or self._tracker.is_last_test:
+            self.stop()
 
     # What unittest calls.
 
@@ -164,8 +169,7 @@ class Result(unittest.TextTestResult):
         self.enter("teardown")
         if self._experiment:
             self._experiment.after_test(running.name, test)
-        if self._tracker.ends_run:
-            self.stop()
+        self._stop_if_last()
 
     def addSuccess(self, test: Any) -> None:
         super().addSuccess(test)

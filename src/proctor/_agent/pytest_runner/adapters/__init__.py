@@ -44,6 +44,10 @@ class Adapters:
                 self._loaded[name] = kind(self._agent)
                 config.pluginmanager.register(self._loaded[name], f"proctor-{name}")
 
+    @property
+    def need_earlier_reports(self) -> bool:
+        return any(adapter.needs_earlier_reports for adapter in self._loaded.values())
+
     def stand_in(self, config: pytest.Config, parser: pytest.Parser, args: list[str]) -> None:
         self._added_options = xdist.stand_in(config, parser, args)
         timeout.stand_in(config, parser)

@@ -12,6 +12,8 @@ from ...agent import Agent
 class Adapter:
     """It is registered as a pytest plugin, so a subclass may implement any hook too."""
 
+    needs_earlier_reports = False  # every serial lead must replay them, and not only the one that reports
+
     def __init__(self, agent: Agent) -> None:
         self.agent, self.start = agent, agent.start
         self.follows_another = not agent.is_lead or agent.start.successor > 0  # it is not the run's first session

@@ -10,6 +10,7 @@ from .base import Adapter
 
 
 class Dependency(Adapter):
+    needs_earlier_reports = True
     _items: dict[str, pytest.Item] = {}  # noqa: RUF012
 
     @pytest.hookimpl(trylast=True)

@@ -13,6 +13,8 @@ from ...._os.real import Real
 from .. import internals
 from .base import Adapter
 
+_IN_DEBUGGER = "timeout_disable_debugger_detection"
+
 Limit = tuple[float, bool]  # seconds, and whether they are for the call alone rather than all three phases
 
 
@@ -51,18 +53,20 @@ def stand_in(config: pytest.Config, parser: pytest.Parser) -> None:
         parser.addini("session_timeout", "seconds after which no further test starts")
 
 
-def has_foreign_timer(config: pytest.Config) -> bool:
-    """Whether a conftest or another plugin implements the timer in a way of its own."""
-    hooks = config.hook.pytest_timeout_set_timer.get_hookimpls() if is_installed(config) else ()
+def keeps_every_timer(config: pytest.Config) -> bool:
+    """Whether the timer is to be a conftest's own, or to run on in a debugger, where proctor's clocks pause."""
+    if not is_installed(config):
+        return False
+    hooks = config.hook.pytest_timeout_set_timer.get_hookimpls()
     replacing = (hook for hook in hooks if not (hook.wrapper or hook.hookwrapper))
-    return any(hook.function.__module__ not in (__name__, "pytest_timeout") for hook in replacing)
+    in_debugger = _option(config, _IN_DEBUGGER) or _setting(config, _IN_DEBUGGER)
+    return bool(in_debugger) or any(hook.function.__module__ not in (__name__, "pytest_timeout") for hook in replacing)
 
 
 def is_timed_by_plugin(item: pytest.Item) -> bool:
     """An xfail test may count on the plugin's exception, whereas proctor's is never an expected failure."""
-    return is_installed(item.config) and (
-        item.get_closest_marker("xfail") is not None or has_foreign_timer(item.config)
-    )
+    is_xfail = item.get_closest_marker("xfail") is not None
+    return (is_xfail and is_installed(item.config)) or keeps_every_timer(item.config)
 
 
 def _setting(config: pytest.Config, name: str) -> Any:
