@@ -164,7 +164,8 @@ class Scheduler:
     def on_queue_empty(self, number: int) -> bool:
         """A serial lead has run its tests. Returns whether another is to follow it."""
         lead = self._workers[number]
-        more_tests = bool(self._queue) and not self.halted
+        has_returned_some = lead.holding.batch is not None and bool(lead.holding.batch.tests)
+        more_tests = (bool(self._queue) or has_returned_some) and not self.halted
         lead.has_successor = self._state != "over" and (more_tests or not lead.assignment.reports)
         return lead.has_successor
 
