@@ -149,5 +149,5 @@ def test_the_example_workflow_passes_actionlint():
 
 def test_an_error_message_that_quotes_a_name_starts_no_command(project):
     output = project.proctor("report", FORGED, env={"GITHUB_ACTIONS": "true"}).expect(4).output
-    assert "forged" in output
+    assert "no such file" in output
     assert obeyed(output) == []

@@ -5,7 +5,7 @@ import pytest
 from report.builders import Run, failure, leak, summary_of
 
 from proctor._model.summary import Attempt, Incident, JUnitOptions
-from proctor._report.files import write_reports
+from proctor._report.files import report_files, write_reports
 from proctor._report.junit.draft import write_draft
 from proctor._report.junit.suites import junit_xml
 
@@ -193,7 +193,7 @@ def after_hook(tmp_path, edit, final):
     path = tmp_path / "junit.xml"
     draft = write_draft(summary_of({"a::one": "passed", "a::two": "passed"}), path)
     path.write_text(edit(path.read_text()))
-    write_reports(final, [], [path], drafts=[draft])
+    write_reports(final, report_files(junitxml=path), [draft])
     return path.read_text()
 
 

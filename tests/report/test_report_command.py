@@ -6,7 +6,7 @@ import pytest
 from report.builders import failure, summary_of
 
 from proctor._model.errors import UsageError
-from proctor._report.files import write_reports
+from proctor._report.files import report_files, write_reports
 from proctor._store.runs import load_summary
 
 
@@ -43,8 +43,9 @@ def test_bad_input_is_one_line(project, args):
 
 def test_a_file_that_cannot_be_written_does_not_cost_the_others(tmp_path):
     summary = summary_of({"a::t[\udcff]": failure()})
+    full = report_files(json="/dev/full")
     with pytest.raises(UsageError, match="cannot write /dev/full: No space left"):
-        write_reports(summary, ["/dev/full", tmp_path / "new/s.json"], [tmp_path / "j.xml"])
+        write_reports(summary, report_files(json=tmp_path / "new/s.json", junitxml=tmp_path / "j.xml") + full)
     assert load_summary(tmp_path / "new/s.json").tests[0].id == "a::t[\\udcff]"
     assert ElementTree.parse(tmp_path / "j.xml").find(".//failure") is not None
 
@@ -56,7 +57,7 @@ def test_a_green_run_loads_no_heavy_library(project):
         from proctor._store.runs import load_run
         from proctor._report import files
         from proctor._report.terminal import closing, console
-        files.write_reports(load_run("s.json"), ["a.json"], ["a.xml"])
+        files.write_reports(load_run("s.json"), files.report_files(json="a.json", junitxml="a.xml"))
         closing.print_closing(load_run("s.json"), console.Terminal(sys.stdout))
         print(sorted({"xml", "jinja2", "pytest"} & set(sys.modules)))
     """

@@ -39,6 +39,9 @@ class OwnCoverage:
         # coverage.py's own support for child processes may have started one already.
         self._own = None if kind.current() else kind(**arguments)
         if self._own:
+            # A process that runs none of the project's code, such as the lead beside workers, has nothing to warn of.
+            quiet = [*self._own.get_option("run:disable_warnings"), "no-data-collected", "module-not-imported"]
+            self._own.set_option("run:disable_warnings", quiet)
             self._own.start()
         measuring = kind.current()
         self.saver = CoverageSaver(lambda: measuring)

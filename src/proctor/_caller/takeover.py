@@ -50,8 +50,10 @@ def take_over(config: pytest.Config, supervised: bool) -> None:
             print("proctor: this run is not supervised, so that the debugger's breakpoints work", file=sys.stderr)
             return load_conftests(early_config=config, args=args, parser=parser)
         vars(config.option).update(vars(options))
+        vars(config.option).pop("file_or_dir", None)  # argparse warns if it finds a positional argument set already
         args[:] = [os.curdir]  # a conftest's options would be refused here
-        hooks.pytest_cmdline_main = lambda config: _supervise(config, own, environment)
+        run_session = hooks.pytest_cmdline_main
+        hooks.pytest_cmdline_main = _Replacement(lambda config: _supervise(config, own, environment), run_session)
         return None
 
     if hasattr(load_conftests, "get_hookimpls"):
@@ -101,7 +103,7 @@ def _supervise(config: pytest.Config, own: list[str], environment: dict[str, str
     typed, args = take_prefixed(list(map(str, config.invocation_params.args)), shared=True)
     named = [f"-p{plugin}" for plugin in given if isinstance(plugin, str)]
     args = [word for word in replay.without_their_options(args) if word != "--proctor"]
-    args = [*own, *typed, "--", "--no-proctor", *named, *args]
+    args = [*own, *typed, "--", *named, *args]
 
     with tempfile.TemporaryDirectory(prefix="proctor-") as name, measuring() as coverage, _editors_pipe_held_open():
         request, reports, output = (Path(name, each) for each in ("request.json", "reports.jsonl", "output"))

@@ -10,6 +10,7 @@ def main(argv: list[str] | None = None, **job_fields: object) -> int:
     if sys.platform != "linux":
         print("proctor: error: proctor needs Linux", file=sys.stderr)
         return 4
+    gc.disable()  # until the command's modules are imported, which leaves no garbage to find
     from proctor._worker import early
 
     _open_standard_streams()

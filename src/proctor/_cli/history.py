@@ -6,10 +6,7 @@ import sqlite3
 import sys
 from argparse import Namespace
 from collections.abc import Iterable
-from pathlib import Path
 from typing import TextIO
-
-import msgspec
 
 from proctor._cli.arguments import Parser, checked
 from proctor._history import database, display
@@ -21,9 +18,9 @@ from proctor._model.errors import UsageError, hint
 from proctor._model.history_view import History
 from proctor._model.text import clean
 from proctor._model.verdicts import GREEN, USAGE_ERROR
+from proctor._report.files import report_files, takes_stdout, write_reports
 from proctor._report.terminal.console import Line, Terminal
 from proctor._report.text import one_line
-from proctor._store.files import write_whole
 
 _REPOSITORY = re.compile(r"(?:https?://[^/]+/)?([\w-][\w.-]*/(?!\.\.?$)[\w.-]+?)(?:\.git)?/?", re.ASCII)
 _COUNT = checked(kinds.count(1, 10**9).read)
@@ -46,7 +43,7 @@ def main(args: list[str]) -> int:
     if args[0] not in commands:
         raise UsageError(f"unknown command `history {one_line(args[0])}`{hint(args[0], commands)}")
     parser = Parser(f"proctor history {args[0]}", _ABOUT[args[0]])
-    parser.add_argument("--json", metavar="FILE", type=Path, help="write the outcome to this file as JSON")
+    parser.add_argument("--json", metavar="FILE", help="write the outcome to this file as JSON")
     return commands[args[0]](parser, args[1:])
 
 
@@ -105,7 +102,7 @@ def _show(parser: Parser, args: list[str]) -> int:
     from proctor._history.view import build_view
 
     parser.add_argument("text", metavar="TEXT", nargs="?", type=clean, default="")
-    parser.add_argument("--html", metavar="FILE", type=Path, help="write it as one page that opens offline")
+    parser.add_argument("--html", metavar="FILE", help="write it as one page that opens offline")
     options = parser.read(args)
     view = History(tests=[], text=options.text)
     if os.path.exists(database_file()) or queued_runs():
@@ -115,10 +112,6 @@ def _show(parser: Parser, args: list[str]) -> int:
             except sqlite3.OperationalError as error:  # a history that cannot be written can still be read
                 _terminal(sys.stderr).print(f"proctor: the latest local runs are left out: {error}", "yellow")
             view = build_view(db, view.text)
-    if options.html:
-        from proctor._report.html import history_page
-
-        _write(options.html, history_page(view))
     return _finish(options, display.history_lines(view), view, [])
 
 
@@ -134,11 +127,11 @@ def _parse_labels(labels: Iterable[str]) -> dict[str, str]:
 
 
 def _finish(options: Namespace, lines: Iterable[Line], outcome: object, problems: list[str]) -> int:
-    if Path("/dev/stdout") not in (options.json, vars(options).get("html")):
+    files = report_files(json=options.json, html=vars(options).get("html"))
+    if not takes_stdout(files):
         _terminal(sys.stdout).print_lines(lines)
     _terminal(sys.stderr).print_lines(("", f"proctor: error: {one_line(each, 1000)}") for each in problems)
-    if options.json:
-        _write(options.json, msgspec.json.encode(outcome) + b"\n")
+    write_reports(outcome, files)
     return USAGE_ERROR if problems else GREEN
 
 
@@ -149,10 +142,3 @@ def _terminal(stream: TextIO | None) -> Terminal:
 def _show_progress(number: int, count: int) -> None:
     if sys.stderr and sys.stderr.isatty():
         print(f"\x1b[Krun {number:,} of {count:,}" if count else "\x1b[K", end="\r", file=sys.stderr, flush=True)
-
-
-def _write(path: Path, content: bytes) -> None:
-    try:
-        write_whole(path, content)
-    except OSError as error:
-        raise UsageError(f"cannot write {path}: {error.strerror or error}") from None

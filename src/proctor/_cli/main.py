@@ -1,5 +1,6 @@
 """Hands the command line to the command that it names, and turns mistakes into one line and status 4."""
 
+import gc
 import importlib
 import os
 import sys
@@ -67,7 +68,10 @@ def _run_command(argv: list[str], job_fields: dict[str, object]) -> int:
         os.getcwd()
     except OSError:
         raise UsageError("the working directory no longer exists") from None
-    status: int = importlib.import_module(f"proctor._cli.{name}").main(args, **job_fields)
+    command = importlib.import_module(f"proctor._cli.{name}")
+    gc.freeze()
+    gc.enable()  # `entry.py` has paused it
+    status: int = command.main(args, **job_fields)
     return status
 
 
@@ -88,8 +92,9 @@ def _overview() -> str:
 
 def _refuse(message: str, status: int = USAGE_ERROR) -> int:
     from proctor._report.terminal.console import Terminal  # the message may quote a file from elsewhere
+    from proctor._store.masking import Masker
 
-    Terminal(sys.stderr).print(f"proctor: error: {message}")
+    Terminal(sys.stderr).print(f"proctor: error: {Masker(os.environ, sys.argv)(message)}")
     return status
 
 

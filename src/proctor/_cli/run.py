@@ -7,15 +7,13 @@ from proctor._caller.coverage import measuring
 from proctor._cli.help import print_help
 from proctor._cli.running import reports_even_on_error, single_request
 from proctor._config.addopts import prefixed_addopts
-from proctor._config.command_line import HELP, pytest_words, short_options, split_options
+from proctor._config.command_line import HELP, only_lists, pytest_words, short_options, split_options
 from proctor._config.conftests import ambiguous_options, refuse_ambiguous
 from proctor._config.options import RESET, Layer
 from proctor._plan.supervise import supervise
 
 _ABOUT = "Supervise pytest. What proctor does not know goes to pytest, as does all after `--`."
 _QUESTIONS = {"--version", "-V", "-VV", *HELP}
-_LISTINGS = {"--collect-only", "--collectonly", "--co", "--setup-plan", "--markers", "--cache-show"}
-_LISTINGS |= {"--fixtures", "--funcargs", "--fixtures-per-test"}
 # Where pytest runs no test on purpose, there is nothing to require, wipe, repeat or spread.
 _JUST_ONCE: Layer = {"require": (RESET,), "wipe": (RESET,), "repeat": None, "until_fail": False, "cluster": None}
 
@@ -34,7 +32,7 @@ def main(args: list[str], **job_fields: Any) -> int:
         keep = _QUESTIONS.isdisjoint(rest)
         if not keep:
             given = {"json": None, "junitxml": None} | given  # the last real run's reports stay
-        if not keep or not _LISTINGS.isdisjoint(rest):
+        if not keep or only_lists(rest):
             given |= _JUST_ONCE
         job_fields = {"short_options": short, "coverage": coverage} | job_fields
         return supervise(dataclasses.replace(single_request("run", "pytest", given, rest, **job_fields), keep=keep))

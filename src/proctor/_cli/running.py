@@ -15,8 +15,9 @@ from proctor._model import verdicts
 from proctor._model.errors import UsageError
 from proctor._model.job import Job
 from proctor._model.summary import Runner
-from proctor._plan.reports import ReportFile, report_files, unwritten_junit, write_refusal
+from proctor._plan.reports import unwritten_junit
 from proctor._plan.request import RunRequest, Task
+from proctor._report.files import ReportFile, report_files, write_refusal
 
 
 def single_request(command: str, runner: Runner, given: Layer, args: list[str], **job_fields: Any) -> RunRequest:
@@ -76,6 +77,5 @@ def _known_reports(layers: list[Layer]) -> list[ReportFile]:
     except UsageError:
         settings = merge([*report_paths_despite_errors(merge(layers).profile), *layers])
     inputs = {os.path.realpath(path) for path in (settings.like, settings.shard_by) if path}
-    return [
-        file for file in report_files(settings.json, settings.junitxml) if os.path.realpath(file.path) not in inputs
-    ]
+    files = report_files(json=settings.json, junitxml=settings.junitxml)
+    return [file for file in files if os.path.realpath(file.path) not in inputs]

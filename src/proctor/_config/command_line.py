@@ -28,6 +28,8 @@ _TAKES_VALUE = {
     ),
     "unittest": re.compile(r"-[vqfcb]*[kspt]|--(start-directory|pattern|top-level-directory)"),
 }
+_LISTINGS = {"--collect-only", "--collectonly", "--co", "--setup-plan", "--markers", "--cache-show"}
+_LISTINGS |= {"--fixtures", "--funcargs", "--fixtures-per-test"}
 _SHARED = ("-n", "--numprocesses", "--dist", "--junitxml", "--junit-xml")
 _FLAGS_THEN_WORKERS = re.compile(r"(-[vqxsl]+)(n.*)")  # -xn2
 _NOT_OFFERED = {
@@ -74,6 +76,11 @@ def short_options(args: Sequence[str]) -> tuple[str, ...]:
 def pytest_words(args: Sequence[str]) -> list[str]:
     """The arguments that go to pytest, even where proctor's own have a mistake."""
     return [token for token in _tokens(args, "pytest") if isinstance(token, str)]
+
+
+def only_lists(pytest_args: Sequence[str]) -> bool:
+    """Whether pytest is asked to list something instead of running tests."""
+    return not _LISTINGS.isdisjoint(pytest_args)
 
 
 def take_prefixed(args: Sequence[str], shared: bool = False) -> tuple[list[str], list[str]]:

@@ -2,7 +2,8 @@
 
 import os
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from proctor._config import values
 from proctor._model.errors import BadValue, nearest, show
@@ -18,8 +19,7 @@ _FORMS = {
 }
 
 
-@dataclass(frozen=True)
-class Condition:
+class Condition(Struct, frozen=True):
     text: str
     kind: str
     name: str = ""  # of the command, the variable or the package

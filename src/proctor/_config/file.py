@@ -4,9 +4,10 @@ import contextlib
 import os
 import re
 import sys
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
 
 from proctor._config.options import Layer
 from proctor._config.plans import Plan, read_plan
@@ -23,12 +24,11 @@ _MOST_KEY_PARTS = 100  # tomllib's time and memory grow with the square of this
 _DEEP_KEY = rf"""(?:\.[ \t]*(?:[\w-]+|"[^"\n]*"|'[^'\n]*')[ \t]*){{{_MOST_KEY_PARTS}}}"""
 
 
-@dataclass(frozen=True)
-class SettingsFile:
+class SettingsFile(Struct, frozen=True):
     path: Path | None = None
-    options: Layer = field(default_factory=dict)
-    profiles: dict[str, Layer] = field(default_factory=dict)
-    plans: dict[str, Plan] = field(default_factory=dict)
+    options: Layer = {}
+    profiles: dict[str, Layer] = {}
+    plans: dict[str, Plan] = {}
 
     def profile_layers(self, name: str | None) -> list[Layer]:
         """A profile's options, after those of the profile that it names in turn."""

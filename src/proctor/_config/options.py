@@ -3,8 +3,9 @@
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, get_args
+
+from msgspec import Struct
 
 from proctor._config import values
 from proctor._config.conditions import anchor_condition, parse_condition
@@ -20,8 +21,7 @@ Layer = dict[str, Any]  # a field of Settings -> its checked value, for the opti
 RESET = None
 
 
-@dataclass(frozen=True)
-class Option:
+class Option(Struct, frozen=True):
     key: str  # in a settings file, and with dashes before it on the command line
     metavar: str  # empty for a flag
     kind: Kind

@@ -1,7 +1,8 @@
 """Plans, as the settings file gives them."""
 
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from proctor._config import values
 from proctor._config.command_line import short_options, split_options
@@ -15,15 +16,13 @@ from proctor._model.summary import Runner
 RUNNERS: dict[str, Runner] = {"exec": "exec", "run": "pytest", "unittest": "unittest"}
 
 
-@dataclass(frozen=True)
-class WantedArtifact:
+class WantedArtifact(Struct, frozen=True):
     name: str  # its path as the plan spells it
     path: Path
     schema: Path | None
 
 
-@dataclass(frozen=True)
-class PlanStep:
+class PlanStep(Struct, frozen=True):
     table: Table
     name: str
     runner: Runner
@@ -37,8 +36,7 @@ class PlanStep:
     artifacts: list[WantedArtifact]
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(Struct, frozen=True):
     table: Table
     name: str
     options: Layer

@@ -1,9 +1,10 @@
 """A table of the settings file that knows its place, so that each mistake is reported where it stands."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
+
+from msgspec import Struct
 
 from proctor._config.options import BY_KEY, Layer, put
 from proctor._model.errors import BadValue, UsageError, hint, show
@@ -11,8 +12,7 @@ from proctor._model.errors import BadValue, UsageError, hint, show
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(Struct, frozen=True):
     file: Path
     place: str  # "plan.ci"; empty at the top of proctor.toml
     content: dict[str, Any]

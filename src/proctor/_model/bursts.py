@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from proctor._model.signatures import first_line, signature
 from proctor._model.summary import BAD, Incident, Summary
 from proctor._model.text import listed, plural, show_duration
 
@@ -103,8 +104,6 @@ def describe(burst: Sequence[Death], stretches: Iterable[Stretch]) -> Incident:
 
 
 def _by_signature(burst: Sequence[Death]) -> list[str]:
-    from proctor._model.signatures import first_line, signature  # its patterns take time that most runs can save
-
     groups = defaultdict(list)
     for death in burst:
         message = death.message.replace(death.test, "the test") if death.test else death.message

@@ -17,7 +17,8 @@ def nearest(word: str, choices: Iterable[str], count: int = 1) -> list[str]:
     """The valid choices that look most like `word`, best first."""
     import difflib
 
-    return difflib.get_close_matches(word[:_LONGEST_WORD], list(choices), n=count, cutoff=0)
+    by_lower = {choice.lower(): choice for choice in choices}
+    return [by_lower[each] for each in difflib.get_close_matches(word[:_LONGEST_WORD].lower(), by_lower, count, 0)]
 
 
 def hint(word: str, choices: Iterable[str]) -> str:

@@ -4,7 +4,6 @@ Each works out the whole division and keeps its own share. So it depends on noth
 groups and the durations: not on their order, on hash seeds, or on how floats round.
 """
 
-import hashlib
 import heapq
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -55,6 +54,8 @@ def share(
 
 def digest(ids: Iterable[str]) -> str:
     """Names a selection, whatever its order. An id counts as often as it occurs."""
+    import hashlib  # loading OpenSSL would delay every run
+
     state = hashlib.sha256()
     for name in sorted(each.encode("utf-8", "backslashreplace") for each in ids):
         state.update(b"%d:%b" % (len(name), name))

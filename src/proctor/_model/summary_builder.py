@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from proctor._model import events, verdicts
+from proctor._model.reasons import reason
 from proctor._model.summary import Incident, Sample, Step, Summary, TestResult
 from proctor._model.text import show_duration
 
@@ -124,10 +125,7 @@ class SummaryBuilder:
             notes=list(self._notes),
             samples=self._samples,
         )
-        if summary.exit_code != verdicts.GREEN:
-            from proctor._model.reasons import reason
-
-            summary.reason = reason(summary)
+        summary.reason = reason(summary)
         return summary
 
     def _last_moment(self) -> float:

@@ -4,9 +4,9 @@ import json
 import os
 import sys
 import sysconfig
-from dataclasses import dataclass, field
 from pathlib import Path
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from proctor._engine.engine import Engine
@@ -19,9 +19,8 @@ _SCRIPT = Path(__file__).with_name("probe_script.py")
 _KEPT_OUTPUT = 64 * 1024
 
 
-@dataclass(frozen=True)
-class Imported:
-    places: list[str] = field(default_factory=list)  # its file, or the folders of a namespace package
+class Imported(Struct, frozen=True):
+    places: list[str] = []  # its file, or the folders of a namespace package
     error: str = ""  # what the import raised
     incident: Incident | None = None  # it hung, or took the process down
 

@@ -2,8 +2,9 @@
 
 import os
 import shutil
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from proctor._config.conditions import Condition
 from proctor._model.cpus import choose_cpus
@@ -15,8 +16,7 @@ from proctor._os import gpus, machine
 from proctor._plan.imports import Imported
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(Struct, frozen=True):
     condition: Condition
     met: bool
     found: str

@@ -6,28 +6,22 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from proctor._config.command_line import only_lists
 from proctor._engine.engine import Engine
 from proctor._engine.run import Run
-from proctor._model import verdicts
 from proctor._model.job import Console, Silent
-from proctor._model.summary import Incident, Summary
-from proctor._model.text import clean
+from proctor._model.summary import Summary
 from proctor._plan.driver import Driver
 from proctor._plan.preflight import check_descriptors, check_request
-from proctor._plan.reports import ReportFile, clear_reports, reports_of, unwritten_junit, write_files
+from proctor._plan.reports import reports_of, unwritten_junit, write_final_reports
 from proctor._plan.request import RunRequest
+from proctor._report.files import ReportFile, clear_reports
 from proctor._report.terminal.console import Terminal
-
-if TYPE_CHECKING:
-    from proctor._report.junit.draft import Draft
-
-_LISTING_OPTIONS = {"--collect-only", "--collectonly", "--co", "--fixtures", "--fixtures-per-test", "--markers"}
 
 
 def supervise(request: RunRequest) -> int:
@@ -55,7 +49,7 @@ def run_request(engine: Engine, request: RunRequest, on_open: Callable[[Run], No
             for task in request.tasks:
                 if task.job.runner == "pytest" and not task.skip_reason:
                     files += unwritten_junit(task.job.args, task.job.settings.env)
-        summary = _write_reports(summary, files, driver.junit_drafts)
+        summary = write_final_reports(summary, files, driver.junit_drafts)
         _print_closing(summary, request, terminal)
     return summary
 
@@ -64,18 +58,7 @@ def _shares_stdout(request: RunRequest) -> bool:
     """proctor prints where the runner prints its report. Scripts read the stdout of a command or a listing."""
     if request.command == "plan":
         return True
-    return request.command == "run" and _LISTING_OPTIONS.isdisjoint(request.tasks[0].job.args)
-
-
-def _write_reports(summary: Summary, files: list[ReportFile], drafts: "Sequence[Draft]") -> Summary:
-    """A report that cannot be written makes the run an internal error, in the other reports too."""
-    if not (problems := write_files(summary, files, drafts)):
-        return summary
-    errors = [Incident(kind="error", phase="run", detail=clean(each), fatal=True) for each in problems]
-    status = summary.exit_code if summary.exit_code > 128 else verdicts.INTERNAL_ERROR
-    summary = replace(summary, exit_code=status, reason=errors[0].detail, incidents=[*summary.incidents, *errors])
-    write_files(summary, files)
-    return summary
+    return request.command == "run" and not only_lists(request.tasks[0].job.args)
 
 
 def _print_closing(summary: Summary, request: RunRequest, terminal: Terminal) -> None:

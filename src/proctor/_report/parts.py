@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
+from proctor._model import reasons, verdicts
 from proctor._model.summary import BAD, Attempt, Incident, Step, Summary, TestResult
 
 
@@ -27,6 +30,23 @@ def split(summary: Summary) -> tuple[list[Part], list[Incident]]:
         part = by_key.get((incident.step, incident.round))
         (part.incidents if part else loose).append(incident)
     return parts, loose
+
+
+def one_step(summary: Summary, name: str) -> Summary:
+    """All the rounds of one step of a plan, as a run of their own."""
+    steps = [step for step in summary.steps if step.name == name]
+    if not steps:
+        return summary  # the run ended before it, and this tells why
+    tests = [test for test in summary.tests if test.step == name]
+    part = replace(
+        summary,
+        exit_code=verdicts.plan_status(map(verdicts.pytest_status, steps)),
+        counts=verdicts.count(tests),
+        tests=tests,
+        steps=steps,
+        incidents=[incident for incident in summary.incidents if incident.step == name],
+    )
+    return replace(part, reason=reasons.reason(part))
 
 
 def deciding_attempt(test: TestResult) -> Attempt:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from proctor._model import verdicts
+from proctor._model.reasons import reason
 from proctor._model.summary import BAD, Attempt, Incident, IncidentKind, MergedShard, Step, Summary, TestResult, Verdict
 from proctor._model.text import plural, show_duration, signal_name
 from proctor._report.parts import Part, deciding_attempt
@@ -57,11 +58,7 @@ def step_word(step: Step) -> str:
 
 def reason_of(summary: Summary) -> str:
     """Why a run is not green. A summary from an earlier release has no `reason`, so it is worked out anew."""
-    if summary.reason or not summary.exit_code:
-        return summary.reason
-    from proctor._model.reasons import reason
-
-    return reason(summary)
+    return summary.reason or reason(summary)
 
 
 def tally(counts: Mapping[Verdict, int]) -> str:
