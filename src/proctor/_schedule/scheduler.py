@@ -136,7 +136,8 @@ class Scheduler:
         worker = self._workers[number]
         if worker.state not in ("working", "waiting") or any(each.number != running for each in worker.holding.tests):
             return []  # its answer is on the way
-        worker.state, worker.needs_hint = "waiting", running is not None
+        worker.state = "waiting"
+        worker.in_teardown = worker.needs_hint = running is not None
         return [self._supply.release(worker)] if self.halted else self._answer_waiting()
 
     def on_returned(self, number: int, tests: Sequence[int], answered: bool) -> list[Decision]:
@@ -151,6 +152,7 @@ class Scheduler:
         if not worker.finished:
             self._restarts.on_progress(worker.slot)
         worker.time_test(seconds)
+        worker.in_teardown = worker.needs_hint = False
         if test in worker.holding.tests:  # else a plugin ran it by itself
             self._queue.finish(worker.holding, test)
         if outcome == "good":
@@ -230,7 +232,8 @@ class Scheduler:
         if exit.during == "between tests" and not worker.finished:
             if worker.holding.tests:
                 return restarts.on_death_before(worker.holding.tests[0])
-            restarts.on_failed_start(worker.slot, exit)
+            if (failed := restarts.on_failed_start(worker.slot, exit)).given_up:
+                return failed
         return None
 
     def _lose_module(self, worker: Worker, module: str) -> list[Decision]:

@@ -135,7 +135,7 @@ class Supply:
 
     def _could_help(self, worker: Worker, other: Worker) -> bool:
         batch, tests = other.holding.batch, other.holding.tests
-        if other.state != "working" or len(tests) < 2 or not batch or not batch.divisible:
+        if other.state != "working" or other.in_teardown or len(tests) < 2 or not batch or not batch.divisible:
             return False
         latest = worker.holding.tests[-1].number if worker.holding.tests else worker.holding.latest
         return batch.kind in worker.holding.kinds and (not self._queue.in_order or tests[1].number > latest)

@@ -22,7 +22,8 @@ class Worker:
     positions: Positions = range(0)
     collected: int = 0  # tests in its own collection
     collecting: str | None = None  # the module that it was told to collect, if no process has done so before
-    needs_hint: bool = False  # it is waiting within a test's teardown
+    in_teardown: bool = False  # it has asked within a test's teardown, and will pick the next test as soon as it can
+    needs_hint: bool = False  # that teardown waits for an answer
     recalled: bool = False  # it has not answered the last recall
     has_successor: bool = False  # it is a serial lead, and has been told that another follows
     finished: int = 0
