@@ -1,6 +1,6 @@
 """The pytest plugin that every session loads, supervised or not.
 
-It imports nothing more of proctor's unless `--proctor` is given, and has no per-test hook.
+It imports next to nothing of proctor's unless `--proctor` is given, and has no per-test hook.
 """
 
 import os
@@ -10,8 +10,9 @@ from typing import Any
 
 import pytest
 
+from proctor._caller import REPORTS_VARIABLE
+
 AGENT = "proctor-agent"  # the name of a plugin that only a supervised session has
-REPORTS_VARIABLE = "PROCTOR_REPORTS"  # a file through which the lead's reports reach the program that called pytest
 
 # The sessions under way, innermost last. `proctor.testing` adds its hooks to one when a service first starts.
 configs: list[pytest.Config] = []

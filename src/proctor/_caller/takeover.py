@@ -15,7 +15,7 @@ from typing import Any
 
 import pytest
 
-from proctor._plugin import REPORTS_VARIABLE
+from proctor._caller import REPORTS_VARIABLE
 
 _RUN_NO_TESTS = ("collectonly", "help", "version", "markers", "showfixtures", "show_fixtures_per_test", "cacheshow")
 _POLL = 0.02  # seconds between looks at the reports and the output
