@@ -45,11 +45,10 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", f"proctor({keys}): how proctor treats this test")
     configs.append(config)
     config.add_cleanup(lambda: configs.remove(config))
-    agent = config.pluginmanager.get_plugin(AGENT)
-    if agent is not None and (REPORTS_VARIABLE in os.environ or "vscode_pytest" in sys.modules):
+    if config.pluginmanager.has_plugin(AGENT) and (REPORTS_VARIABLE in os.environ or "vscode_pytest" in sys.modules):
         from proctor._caller.lead import serve_caller
 
-        serve_caller(config, agent, os.environ.pop(REPORTS_VARIABLE, ""))
+        serve_caller(config, os.environ.pop(REPORTS_VARIABLE, ""))
 
 
 def pytest_collection_finish(session: pytest.Session) -> None:

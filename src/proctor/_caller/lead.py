@@ -1,6 +1,7 @@
 """What a supervised session does for the program that called pytest. It runs in the session's own process."""
 
 import contextlib
+import copy
 import json
 import sys
 from typing import Any
@@ -8,30 +9,30 @@ from typing import Any
 import pytest
 
 
-def serve_caller(config: pytest.Config, agent: Any, reports: str) -> None:
+def serve_caller(config: pytest.Config, reports: str) -> None:
     if "vscode_pytest" in sys.modules:
-        config.pluginmanager.register(_VSCodePaths(config, sys.modules["vscode_pytest"]))
-    if reports and agent.role == "lead":
-        config.pluginmanager.register(_ReportWriter(config, agent, reports))
+        config.pluginmanager.register(_VSCodeResults(config, sys.modules["vscode_pytest"]))
+    if reports and config.pluginmanager.has_plugin("proctor-lead"):
+        config.pluginmanager.register(_ReportWriter(config, reports))
 
 
 class _ReportWriter:
     """Appends a line to a file for each thing that `replay.py` passes on."""
 
-    def __init__(self, config: pytest.Config, agent: Any, path: str) -> None:
-        self._config, self._agent = config, agent
+    def __init__(self, config: pytest.Config, path: str) -> None:
+        self._config = config
         self._file = open(path, "a", encoding="ascii", buffering=1)  # noqa: SIM115
         self._encode = json.JSONEncoder(default=repr, skipkeys=True).encode  # a test may patch `json`
         self._file.write("\n")  # an earlier lead may have died in the middle of a line
+        self._write("lead", None)
 
     def _write(self, kind: str, data: object) -> None:
         with contextlib.suppress(OSError, ValueError):  # a test has closed the file, or a property is circular
             self._file.write(self._encode([kind, data]) + "\n")
 
     def _write_report(self, report: pytest.TestReport | pytest.CollectReport) -> None:
-        if not self._agent.replaying:
-            data = self._config.hook.pytest_report_to_serializable(config=self._config, report=report)
-            self._write("report", {key: value for key, value in data.items() if key not in ("node", "result")})
+        data = self._config.hook.pytest_report_to_serializable(config=self._config, report=report)
+        self._write("report", {key: value for key, value in data.items() if key not in ("node", "result")})
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         self._write_report(report)
@@ -48,13 +49,22 @@ class _ReportWriter:
             self._file.close()
 
 
-class _VSCodePaths:
-    """VS Code's plugin learns a test's file as the test starts. It must also know those that ran in another process."""
+class _VSCodeResults:
+    """VS Code's plugin expects each test to run once, in its own process, and to live through its setup."""
 
     def __init__(self, config: pytest.Config, plugin: Any) -> None:
-        self._root, self._plugin = config.rootpath, plugin
+        self._config = config
+        self._paths = getattr(plugin, "map_id_to_path", {})
+        self._sent = getattr(plugin, "collected_tests_so_far", set())
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        path = self._root / report.nodeid.partition("::")[0]
-        getattr(self._plugin, "map_id_to_path", {}).setdefault(report.nodeid, path)
+        file, separator, name = report.nodeid.partition("::")
+        path = self._paths.setdefault(report.nodeid, self._config.rootpath / file)
+        died = report.failed and hasattr(report, "proctor_died")
+        if died or report.when == "setup":  # this outcome replaces that of an earlier attempt or phase
+            self._sent.discard(f"{path}{separator}{name}")
+        if died and report.when != "call":  # it sends a failure only as it is asked about a call's status
+            as_call = copy.copy(report)
+            as_call.when = "call"
+            self._config.hook.pytest_report_teststatus(report=as_call, config=self._config)

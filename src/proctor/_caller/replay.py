@@ -5,6 +5,7 @@ import contextlib
 import io
 import json
 import sys
+from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -34,7 +35,8 @@ class Replay:
         self._relay = _Relay()
         self._items: dict[str, _Item] = {}
         self._running: set[str] = set()
-        self._collectors: set[str] = set()
+        self._passed_on: Counter[object] = Counter()  # reports, by what tells them apart
+        self._from_this_lead: Counter[object] = Counter()
         self._collected = False
         self._file: io.BufferedReader | None = None
         self._unread = b""
@@ -81,13 +83,21 @@ class Replay:
                 kind, data = json.loads(line)
             except ValueError:  # a lead died while it wrote this
                 continue
-            if kind == "items":
+            if kind == "lead":
+                self._from_this_lead.clear()
+            elif kind == "items":
                 self._on_items(data)
-            elif isinstance(report := self._report(data), pytest.TestReport):
-                self._on_test_report(report)
-            elif report.nodeid not in self._collectors:  # after a crash, the next lead collects again
-                self._collectors.add(report.nodeid)
-                self._config.hook.pytest_collectreport(report=report)
+            elif not self._is_repeat(data):
+                self._on_report(self._report(data))
+
+    def _is_repeat(self, data: dict[str, Any]) -> bool:
+        """The lead that follows a crash collects again, and may go through all the earlier reports again."""
+        key = data["nodeid"], data.get("when"), data.get("start")
+        self._from_this_lead[key] += 1
+        if self._from_this_lead[key] <= self._passed_on[key]:
+            return True
+        self._passed_on[key] += 1
+        return False
 
     def _report(self, data: dict[str, Any]) -> Any:
         for key in ("location", "longrepr"):  # JSON has turned these tuples into lists
@@ -95,7 +105,7 @@ class Replay:
                 data[key] = tuple(data[key])
         for key in {"sections", "user_properties"} & data.keys():
             data[key] = list(map(tuple, data[key]))
-        if data["$report_type"] == "CollectReport":
+        if data.get("$report_type") == "CollectReport":
             data["result"] = []
         hook = self._config.hook.pytest_report_from_serializable
         return hook(config=self._config, data=data) or hook(config=self._config, data=data | _PLAIN_REPORT)
@@ -123,8 +133,11 @@ class Replay:
             print("proctor: a plugin object cannot choose or order the tests under --proctor", file=sys.stderr)
         hook.pytest_collection_finish(session=session)
 
-    def _on_test_report(self, report: pytest.TestReport) -> None:
+    def _on_report(self, report: pytest.TestReport | pytest.CollectReport) -> None:
         hook, nodeid = self._config.hook, report.nodeid
+        if isinstance(report, pytest.CollectReport):
+            hook.pytest_collectreport(report=report)
+            return
         if nodeid not in self._running:
             self._running.add(nodeid)
             hook.pytest_runtest_logstart(nodeid=nodeid, location=report.location)

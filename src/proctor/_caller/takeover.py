@@ -112,19 +112,20 @@ def _supervise(config: pytest.Config, own: list[str], environment: dict[str, str
         environment = environment | {REPORTS_VARIABLE: str(reports) if objects else ""}
         flags = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
         argv = [sys.executable, *flags, "-c", _SUPERVISOR, str(Path(__file__).parents[2]), str(request)]
-        redirected = sys.stdout is not sys.__stdout__  # as in a notebook; a child cannot write there itself
+        # A child cannot write to a notebook's stdout, and it must not break into an object's message to an editor.
+        relayed = sys.stdout is not sys.__stdout__ or bool(objects and not sys.stdout.isatty())
         sys.stdout.flush()
         with (
             replay.session(reports),
             output.open("ab") as sink,
-            output.open(encoding="utf-8", errors="replace") as printed,
-            delegate(argv, environment, sink.fileno() if redirected else None) as wait,
+            output.open(encoding=getattr(sys.__stdout__, "encoding", None), errors="replace", newline="") as printed,
+            delegate(argv, environment, sink.fileno() if relayed else None) as wait,
         ):
-            status = None if objects or redirected else wait(True)
+            status = None if objects or relayed else wait(True)
             while status is None:
                 time.sleep(_POLL)
                 status = wait(False)
-                sys.stdout.write(printed.read())
+                print(printed.read(), end="", flush=True)
                 replay.catch_up()
             replay.status = status
     return replay.status

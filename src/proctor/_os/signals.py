@@ -43,7 +43,9 @@ class Signals:
         while found := self._source.next(pids):
             self.now()
             number, from_terminal = found
-            if number and not (debugging and from_terminal and number == signal.SIGINT):
+            if debugging and from_terminal and number == signal.SIGINT:
+                self._latest = (number, self._looked)  # a launcher may be about to pass it on too
+            elif number:
                 self._ask_to_stop(number, from_terminal)
 
     def _ask_to_stop(self, number: int, from_terminal: bool) -> None:

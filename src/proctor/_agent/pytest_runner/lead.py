@@ -21,7 +21,7 @@ from .session import runs_no_tests
 
 
 class Lead:
-    __name__ = "proctor-lead"
+    __name__ = "proctor-lead"  # `proctor._caller` looks for it by this name
 
     def __init__(self, agent: Agent, collection: Collection, observer: Observer, adapters: Adapters) -> None:
         self._agent, self._link, self._start = agent, agent.link, agent.start

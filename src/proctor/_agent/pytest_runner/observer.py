@@ -52,7 +52,7 @@ def _phase_hook(phase: TestPhase) -> Callable[[Observer, pytest.Item], Generator
 
 
 class Observer:
-    __name__ = "proctor-agent"  # `proctor._plugin` looks for it by this name, and reads `replaying`
+    __name__ = "proctor-agent"  # `proctor._plugin` looks for it by this name
 
     def __init__(self, agent: Agent, collection: Collection) -> None:
         self.replaying = False  # a successor is going through what an earlier lead has reported
