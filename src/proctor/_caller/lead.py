@@ -13,7 +13,7 @@ def serve_caller(config: pytest.Config, reports: str) -> None:
     if "vscode_pytest" in sys.modules:
         config.pluginmanager.register(_VSCodeResults(config, sys.modules["vscode_pytest"]))
     if reports and config.pluginmanager.has_plugin("proctor-lead"):
-        config.pluginmanager.register(_ReportWriter(config, reports))
+        config.pluginmanager.register(_ReportWriter(config, reports), "proctor-caller")
 
 
 class _ReportWriter:

@@ -158,7 +158,8 @@ class Lead:
         __tracebackhide__ = True
         # pytest would take the failures so far, a module's crash among them, for errors in collection.
         session.config.option.continue_on_collection_errors |= not self._collection.errors
-        if self._start.replays or self._adapters.need_earlier_reports:
+        caller_listens = session.config.pluginmanager.has_plugin("proctor-caller")  # and must hear of a crash in order
+        if self._start.replays or self._adapters.need_earlier_reports or caller_listens:
             self._observer.replaying = True
             try:
                 self._replay.play(live=False)

@@ -61,6 +61,8 @@ class SessionHooks:
         self, early_config: pytest.Config, parser: pytest.Parser, args: list[str]
     ) -> Generator[None]:
         internals.forget_distributions()
+        if "--proctor" in args and "--proctor" not in internals.option_names(parser):
+            args[:] = [word for word in args if word != "--proctor"]  # from addopts, where proctor is not installed
         self._adapters.load(early_config)
         self._adapters.stand_in(early_config, parser, args)
         options = early_config.known_args_namespace
