@@ -3,10 +3,16 @@
 import subprocess
 import sys
 
-from . import BACKEND, stacks
+from . import BACKEND, NATIVE_LINUX, stacks
 from .capability import Capability as Capability
 from .capability import either
-from .linux import capabilities as _system
+
+if sys.platform == "win32":
+    from .windows import capabilities as _system
+elif sys.platform == "linux" and NATIVE_LINUX:
+    from .linux import capabilities as _system
+else:
+    from .portable import capabilities as _system
 
 _TARGET = """
 import os, sys

@@ -4,6 +4,7 @@ import contextlib
 import os
 import signal
 import subprocess
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -41,12 +42,15 @@ def stop_with(pid: int, clean_up: Callable[[], None]) -> None:
     """In the child: when that process has ended, clean up after it, and ask this one to stop."""
 
     def watch() -> None:
-        if hasattr(signal, "pthread_sigmask"):  # so that the main thread gets them all
+        if sys.platform != "win32":  # so that the main thread gets them all
             signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
         parent = processes.find(pid)
         while parent and processes.is_alive(parent.identity):
             time.sleep(_POLL)
         clean_up()
-        os.kill(os.getpid(), signal.SIGTERM)
+        if sys.platform == "win32":
+            signal.raise_signal(signal.SIGTERM)  # os.kill would end the process at once
+        else:
+            os.kill(os.getpid(), signal.SIGTERM)
 
     threading.Thread(target=watch, daemon=True).start()

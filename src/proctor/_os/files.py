@@ -4,11 +4,16 @@ from __future__ import annotations
 
 import os
 import stat
+import sys
 
-from .posix import descriptors as _system
+if sys.platform == "win32":
+    from .windows import descriptors as _system
+else:
+    from .posix import descriptors as _system
 
 lock = _system.lock
 unlock = _system.unlock
+read_at = _system.read_at
 
 _LONGEST_BASE = 20  # so that a private directory stays within 75 characters, and a Unix socket in it within its limit
 
@@ -27,11 +32,13 @@ def short_temp_directory() -> str:
 
 def account_home() -> str | None:
     """The home directory that the system has on record for this user, whatever HOME says."""
-    try:
-        import pwd
+    if sys.platform == "win32":
+        return os.environ.get("USERPROFILE")
+    import pwd
 
+    try:
         return pwd.getpwuid(os.getuid()).pw_dir
-    except (ImportError, KeyError):  # a container's user may have no entry
+    except KeyError:  # a container's user may have no entry
         return None
 
 

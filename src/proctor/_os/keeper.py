@@ -7,12 +7,19 @@ When its line to the owner closes, for whatever reason, it ends its whole tree a
 from __future__ import annotations
 
 import os
+import sys
 
 from . import keeper_messages as messages
-from . import processes, sockets
+from . import NATIVE_LINUX, processes, sockets
 from .keeper_messages import AddCleanup, Exited, Launch
-from .linux.containment import Container
 from .real import Real
+
+if sys.platform == "win32":
+    from .windows.containment import Container
+elif sys.platform == "linux" and NATIVE_LINUX:
+    from .linux.containment import Container
+else:
+    from .portable.containment import Container
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -53,6 +60,9 @@ class KeeperProcess:
         self._started: set[int] = set()
         self._cleanups: dict[str, AddCleanup] = {}
         self._directories: list[str] = []
+        self._grace = _LAST_GRACE
+        self._server_log = ""
+        self._cleanup_pid = 0
 
     def announce(self, pid: int) -> None:
         self._started.add(pid)
@@ -62,7 +72,7 @@ class KeeperProcess:
         try:
             self._serve()
         finally:
-            self._end_tree(_LAST_GRACE)
+            self._end_tree(self._grace)
             if self._cleanups:
                 self._run_cleanups()
                 self._end_tree(0)
@@ -91,7 +101,7 @@ class KeeperProcess:
                 case _ if self._line.closed:
                     return
                 case _:
-                    self._reap()
+                    self._check_on_server(self._reap())
                     self._container.wait([self._line.connection.fileno()], float("inf"))
 
     def _start(self, launch: Launch) -> None:
@@ -102,9 +112,22 @@ class KeeperProcess:
             self._line.send(messages.StartFailed(getattr(error, "errno", None) or 0, reason))
         else:
             self.announce(pid)
+            if launch.server_grace is not None:
+                self._grace, self._server_log = launch.server_grace, launch.stderr
+
+    def _check_on_server(self, ended: list[Exited]) -> None:
+        """The note is in the log even if the test never looks at its server, and then hangs."""
+        if self._server_log and ended:
+            try:
+                with open(self._server_log, "a", encoding="utf-8") as log:
+                    log.write(f"[proctor] pid {ended[0].pid} {processes.ending(ended[0].status)}\n")
+            except OSError:
+                pass
+            self._end_tree(self._grace)
 
     def _reap(self) -> list[Exited]:
-        ended = self._container.reap()
+        """Those of its own children that have ended. The owner hears of the ones that it asked for."""
+        ended = [each for each in self._container.reap() if each.pid in self._started or each.pid == self._cleanup_pid]
         for each in ended:
             if each.pid in self._started:
                 self._started.remove(each.pid)
@@ -146,12 +169,10 @@ class KeeperProcess:
             if status is None:
                 self._kill_family(pid)
                 return f"did not end within {cleanup.timeout:g}s{output.last_words()}"
-            if crash := processes.crash_name(status):
-                return f"died of {crash}{output.last_words()}"
-            return f"exited with status {status}{output.last_words()}" if status else ""
+            return f"{processes.ending(status)}{output.last_words()}" if status else ""
 
     def _wait_for(self, pid: int, timeout: float) -> int | None:
-        limit = Real.monotonic() + timeout
+        limit, self._cleanup_pid = Real.monotonic() + timeout, pid
         while True:
             for each in self._reap():
                 if each.pid == pid:

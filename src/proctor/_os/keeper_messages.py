@@ -5,6 +5,10 @@ from __future__ import annotations
 from .real import Real
 from .record import Record
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
 # To the keeper.
 
 
@@ -24,6 +28,8 @@ class Launch(Record):
     foreground: bool = False  # it may use the terminal, if there is one; otherwise it leads a new group
     cpus: tuple[int, ...] = ()  # empty for all
     cwd: str = ""  # empty for the one that the keeper was started in
+    # Set for a server: its exit is noted in its stderr and ends the tree, and this is the grace period of every ending.
+    server_grace: float | None = None
 
 
 class AddCleanup(Record):
@@ -74,6 +80,7 @@ class Exited(Record):
     status: int  # as from os.waitstatus_to_exitcode
     cpu: float  # seconds, with those of the children that it waited for
     left_nothing: bool  # the keeper contained no other process when it ended
+    left: Sequence[tuple[int, int]] = ()  # the identities of others, where the owner might not find them by itself
 
 
 class CleanupsEnded(Record):

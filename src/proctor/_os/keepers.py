@@ -3,21 +3,30 @@
 from __future__ import annotations
 
 import os
+import sys
 
 from . import keeper_messages as messages
-from . import processes, sockets
+from . import NATIVE_LINUX, processes, sockets
 from .keeper_messages import CleanupsEnded as CleanupsEnded
 from .keeper_messages import Exited as Exited
 from .keeper_messages import KeeperLost as KeeperLost
 from .keeper_messages import Launch as Launch
 from .keeper_messages import Started as Started
 from .keeper_messages import StartFailed as StartFailed
-from .linux import containment as _system
 from .process_info import Identity, ProcessInfo, families
 from .real import Real
 
+if sys.platform == "win32":
+    from .windows import containment as _system
+elif sys.platform == "linux" and NATIVE_LINUX:
+    from .linux import containment as _system
+else:
+    from .portable import containment as _system
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+
     from .record import Record
 
 KeeperEvent = Started | StartFailed | Exited | CleanupsEnded | KeeperLost
@@ -31,7 +40,8 @@ _inherited: set[Identity] | None = None  # children that are not ours; None unti
 class Keeper:
     """Starts one process after another, or several. No method raises or blocks because the keeper is dead."""
 
-    def __init__(self) -> None:
+    def __init__(self, may_adopt: bool = True) -> None:
+        """Without `may_adopt`, this process stays as it is, and does not become a subreaper."""
         line = self._open()
         try:
             self.pid = _system.spawn_keeper(processes.KEEPER_SCRIPT, line)
@@ -41,6 +51,10 @@ class Keeper:
         self._process = processes.find(self.pid)
         self._is_child = True
         _keepers.append(self)
+        if self._process and not (NATIVE_LINUX and may_adopt):
+            self._follow_tree = _system.follow_tree(self._process)
+        for directory in sockets.directories:
+            self.remove_at_exit(directory)
 
     @classmethod
     def for_fork(cls) -> tuple[Keeper, int]:
@@ -56,6 +70,8 @@ class Keeper:
         self._is_child = self._dismissed = False
         self._outer_keeper = 0  # for a forked one, the pid of the template's keeper
         self._started: set[int] = set()
+        self._left: Sequence[Identity] = ()
+        self._follow_tree: Callable[[], list[ProcessInfo]] | None = None  # where orphans are not adopted
         self._decoder = messages.Decoder()
         self._connection, line = sockets.pair()
         self._send(_system.keeper_setup())
@@ -67,7 +83,8 @@ class Keeper:
 
     def start(self, launch: Launch) -> None:
         """`Started` or `StartFailed` follows."""
-        adopt_orphans()  # before the keeper has a child to lose
+        if self._follow_tree is None:
+            adopt_orphans()  # before the keeper has a child to lose
         self._send(launch)
 
     def read(self) -> list[KeeperEvent]:
@@ -82,6 +99,7 @@ class Keeper:
                     self._started.add(message.pid)
                 elif isinstance(message, Exited):
                     self._started.discard(message.pid)
+                    self._left = message.left
             if not data:
                 self.lost = True
                 events.append(KeeperLost())
@@ -94,7 +112,9 @@ class Keeper:
         if not self.lost:
             tree = processes.descendants(self._process.pid)
             if processes.is_alive(self._process.identity):
-                return tree
+                unseen = set(self._left) - {each.identity for each in tree}
+                vouched = (processes.find(pid) for pid, start in self._left if (pid, start) in unseen)
+                return [each for each in vouched if each and each.identity in unseen] + tree
         return self._let_go() if self in _keepers else []
 
     def wake(self) -> None:
@@ -121,6 +141,11 @@ class Keeper:
         self.read()
         self._send(messages.Dismiss())
         self._dismissed = True
+        self._connection.close()
+
+    def disown(self) -> None:
+        """In a forked copy of the owner, which must not hold the line open."""
+        self._dismissed, self._is_child, self._process = True, False, None
         self._connection.close()
 
     def is_gone(self) -> bool:
@@ -169,6 +194,8 @@ class Keeper:
         """A killed keeper's children move to the next subreaper: the template's keeper, or else the supervisor."""
         if self._process is None:
             return []
+        if self._follow_tree:
+            return self._follow_tree()
         own, tree = self._process.identity, processes.descendants(os.getpid())
         living = {each.pid: each for each in _keepers if each._is_alive()}
         heirs = {os.getpid(): set[int]()}  # each with the children that it started itself
@@ -189,7 +216,7 @@ class Keeper:
 def adopt_orphans() -> None:
     """Make sure that what a killed keeper lets go can be found. Only the first call does anything."""
     global _inherited
-    if _inherited is None:
+    if _inherited is None and NATIVE_LINUX:
         # A shell that replaced itself with proctor may have handed down children, which are not ours to end.
         ours = {each.pid for each in _keepers}
         tree = processes.descendants(os.getpid())

@@ -3,12 +3,26 @@
 from __future__ import annotations
 
 import os
+import sys
 
-from .linux import processes as _system
+from . import NATIVE_LINUX
+from .process_info import FORKED_KEEPER
 from .process_info import Identity as Identity
 from .process_info import ProcessInfo as ProcessInfo
 from .process_info import families as families
 from .real import Real
+
+if sys.platform == "win32":
+    from .windows import processes as _system
+elif sys.platform == "linux" and NATIVE_LINUX:
+    from .linux import processes as _system
+else:
+    from .portable import processes as _system
+
+if sys.platform == "win32":
+    from .windows import control as _control
+else:
+    from .posix import control as _control
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,23 +32,29 @@ KILL_PATIENCE = 10.0  # seconds; only a process that is stuck inside the kernel 
 KEEPER_SCRIPT = os.path.join(os.path.dirname(os.path.abspath(__file__)), "keeper_main.py")
 
 find = _system.find
+is_dying = _system.is_dying
 command = _system.command
 variable = _system.variable
 descendants = _system.descendants
 Births = _system.Births
-kill = _system.kill
-freeze = _system.freeze
-thaw = _system.thaw
-interrupt = _system.interrupt
-request_stack = _system.request_stack
-send_ctrl_c = _system.send_ctrl_c
-shares_terminal = _system.shares_terminal
-crash_name = _system.crash_name
+kill = _control.kill
+freeze = _control.freeze
+thaw = _control.thaw
+interrupt = _control.interrupt
+request_stack = _control.request_stack
+send_ctrl_c = _control.send_ctrl_c
+shares_terminal = _control.shares_terminal
+crash_name = _control.crash_name
 
 
 def is_alive(identity: Identity) -> bool:
     found = find(identity[0])
     return found is not None and found.identity == identity
+
+
+def ending(status: int) -> str:
+    """How a process ended, in words."""
+    return f"died of {crash}" if (crash := crash_name(status)) else f"exited with status {status}"
 
 
 def is_helper(process: ProcessInfo) -> bool:
@@ -48,7 +68,7 @@ def is_helper(process: ProcessInfo) -> bool:
 
 def is_keeper(process: ProcessInfo) -> bool:
     script = os.path.join("_os", os.path.basename(KEEPER_SCRIPT))
-    return process.name == _system.FORKED_KEEPER or any(word.endswith(script) for word in command(process.pid)[1:4])
+    return process.name == FORKED_KEEPER or any(word.endswith(script) for word in command(process.pid)[1:4])
 
 
 def terminate(find: Callable[[], list[ProcessInfo]], grace: Callable[[], float]) -> Iterator[float]:
@@ -58,7 +78,7 @@ def terminate(find: Callable[[], list[ProcessInfo]], grace: Callable[[], float])
     """
     begun = Real.monotonic()
     for each in find():
-        _system.ask_to_end(each)
+        _control.ask_to_end(each)
     pause = 0.001
     while (left := find()) and (waited := Real.monotonic() - begun) < grace() + KILL_PATIENCE:
         if waited >= grace():

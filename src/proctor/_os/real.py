@@ -3,11 +3,21 @@
 They hang on a class, because freezegun and pyfakefs also replace the references that modules hold.
 """
 
+from __future__ import annotations
+
+import _imp
 import marshal
 import os
 import select
 import sys
 import time
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+# A new copy of the module, since proctor.testing may first be imported by a test that has frozen time.
+_time = _imp.create_builtin(time.__spec__)  # type: ignore[arg-type]
 
 
 class Real:
@@ -26,8 +36,8 @@ class Real:
     dumps = marshal.dumps
     loads = marshal.loads
     select = select.select
-    monotonic = time.monotonic
-    sleep = time.sleep
+    monotonic: Callable[[], float] = _time.monotonic
+    sleep: Callable[[float], None] = _time.sleep
     if sys.platform != "win32":
         pread = os.pread
         poll = sys.modules["select"].poll

@@ -1,10 +1,18 @@
 """The signals that ask proctor itself to stop, and a clock that stands still while it is suspended."""
 
 import signal
+import sys
 import time
 from collections.abc import Iterable
 
-from .linux.signals import SignalSource
+from . import NATIVE_LINUX
+
+if sys.platform == "win32":
+    from .windows.signals import SignalSource
+elif sys.platform == "linux" and NATIVE_LINUX:
+    from .linux.signals import SignalSource
+else:
+    from .portable.signals import SignalSource
 
 _ECHO = 0.25  # seconds within which the same signal again is a launcher passing it on, not a second request
 _GAP = 0.3  # seconds without a look at the clock that, with SIGCONT, mean a suspension

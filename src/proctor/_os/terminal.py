@@ -1,7 +1,14 @@
 """The supervisor's terminal and output."""
 
-from .posix import terminal as _system
+import sys
+
+if sys.platform == "win32":
+    from .windows import terminal as _system
+else:
+    from .posix import terminal as _system
 
 TerminalModes = _system.TerminalModes
 OutputPipe = _system.OutputPipe
+is_terminal = _system.is_terminal
+shows_colours = _system.shows_colours
 output_is_blocked = _system.output_is_blocked

@@ -1,6 +1,13 @@
 """What another process uses, and what it waits on."""
 
-from .linux import usage as _system
+import sys
+
+from . import NATIVE_LINUX
+
+if sys.platform == "linux" and NATIVE_LINUX:
+    from .linux import usage as _system
+else:
+    from .portable import usage as _system
 
 age = _system.age
 cpu_times = _system.cpu_times

@@ -12,11 +12,29 @@ from ..posix.spawn import spawn_keeper as spawn_keeper
 from ..process_info import ProcessInfo
 from .processes import descendants
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
 
 def adopt_orphans() -> bool:
     from . import libc
 
     return libc.become_subreaper()
+
+
+def follow_tree(keeper: ProcessInfo) -> Callable[[], list[ProcessInfo]]:
+    """For an owner that adopts no orphans: a function that finds the keeper's tree even after it has been killed."""
+    import resource
+
+    from . import marks
+
+    try:
+        if mark := marks.new_mark():
+            resource.prlimit(keeper.pid, marks.RLIMIT_LOCKS, mark)
+    except OSError:
+        mark = None
+    return marks.marked_tree(keeper, mark).descendants
 
 
 class Container:
@@ -30,10 +48,10 @@ class Container:
 
     def spawn(self, launch: Launch) -> int:
         if not launch.cpus:
-            return self._children.spawn(launch)
+            return self._children.spawn(launch, {})
         os.sched_setaffinity(0, launch.cpus)  # for the child to inherit
         try:
-            return self._children.spawn(launch)
+            return self._children.spawn(launch, {})
         finally:
             os.sched_setaffinity(0, self._cpus)
 

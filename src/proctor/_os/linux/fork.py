@@ -13,7 +13,7 @@ from collections.abc import Collection
 from ..keeper import KeeperProcess, Line
 from ..keeper_messages import Forked, Setup
 from ..posix.spawn import open_output, reap_keeper
-from ..process_info import ProcessInfo
+from ..process_info import FORKED_KEEPER, ProcessInfo
 from ..real import Real
 from . import libc, processes, procfs
 from .containment import Container
@@ -86,7 +86,7 @@ def _become_keeper(descriptor: int, log: str, foreground: bool) -> None:
         _redirect(log, foreground)
         return
     gc.disable()  # a finalizer of the template's must not run here
-    libc.set_name(processes.FORKED_KEEPER)
+    libc.set_name(FORKED_KEEPER)
     for inherited in procfs.numbered("/proc/self/fd"):  # or the template's connections would outlast the template
         if inherited > 2 and inherited != descriptor:
             os.closerange(inherited, inherited + 1)

@@ -16,7 +16,7 @@ from .processes import INTERRUPT_SIGNAL, STACK_SIGNAL
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Collection
+    from collections.abc import Callable
 
 YAMA = "/proc/sys/kernel/yama/ptrace_scope"
 
@@ -63,17 +63,3 @@ def own_cpu_times() -> tuple[float, float]:
     """Seconds run, with the children that were waited for, and seconds spent waiting for a CPU."""
     waited = procfs.read("/proc/self/schedstat").split()[1:2]
     return sum(Real.times()[:4]), int(waited[0]) / 1e9 if waited else 0.0
-
-
-def obstacle_to_fork(ignore: Collection[int]) -> str:
-    """Why this process must not serve as a template, or nothing. `ignore` are descriptors."""
-    from . import fork
-
-    return fork.obstacle_to_fork(ignore)
-
-
-def fork_under_keeper(line: int, log: str, foreground: bool) -> bool:
-    """Fork a keeper that talks on `line`, and below it a new process. True in the new process. Closes `line`."""
-    from . import fork
-
-    return fork.fork_under_keeper(line, log, foreground)

@@ -5,6 +5,7 @@ import os
 
 _PR_SET_NAME = 15
 _PR_SET_CHILD_SUBREAPER = 36
+_PR_GET_CHILD_SUBREAPER = 37
 _PR_SET_PTRACER = 0x59616D61
 _PIDFD_SEND_SIGNAL, _PIDFD_OPEN = 424, 434  # the same on every architecture but Alpha and MIPS, which refuse them
 _SIGSET_WORDS = 128 // ctypes.sizeof(ctypes.c_ulong)
@@ -20,6 +21,11 @@ def _checked(result: int) -> int:
 
 def _prctl(option: int, value: int) -> bool:
     return bool(_libc.prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0))) == 0)
+
+
+def knows_subreapers() -> bool:
+    answer = ctypes.c_int()
+    return _prctl(_PR_GET_CHILD_SUBREAPER, ctypes.addressof(answer))
 
 
 def become_subreaper() -> bool:

@@ -55,6 +55,12 @@ def load() -> float:
     return os.getloadavg()[0]
 
 
+def ephemeral_ports() -> range:
+    """Those that the system hands out to a socket that names none."""
+    low, high = map(int, procfs.read("/proc/sys/net/ipv4/ip_local_port_range").split() or (32768, 60999))
+    return range(low, high + 1)
+
+
 def amd_gpus() -> list[str]:
     """The names of the GPUs that ROCm's kernel driver lets this user open, in the order of its runtime."""
     nodes, names = "/sys/class/kfd/kfd/topology/nodes", []

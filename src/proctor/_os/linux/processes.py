@@ -6,8 +6,6 @@ import os
 import signal
 
 from ..posix.descriptors import out_of_the_way
-from ..posix.process import crash_name as crash_name
-from ..posix.process import shares_terminal as shares_terminal
 from ..process_info import ProcessInfo
 from ..real import Real
 from . import procfs
@@ -16,16 +14,17 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-FORKED_KEEPER = "proctor-keeper"  # its name; its command line is the template's
 STACK_SIGNAL = signal.SIGRTMAX - 3  # numbers that nothing else is likely to use
 INTERRUPT_SIGNAL = signal.SIGRTMAX - 4
 KERNEL_LISTS_CHILDREN = os.path.exists(f"/proc/self/task/{os.getpid()}/children")
 
+_EXITING = 0x4 | 0x400  # PF_EXITING and PF_SIGNALED
+_NOT_FATAL = [getattr(signal, f"SIG{name}") for name in ("CHLD", "CONT", "URG", "WINCH", "STOP", "TSTP", "TTIN", "TTOU")]
 _ENDED = "ended"
 _STATES = {b"R": "running", b"Z": "running", b"D": "in the kernel", b"T": "stopped", b"t": "stopped"}
 
 
-def _read(pid: int) -> ProcessInfo | None:
+def read(pid: int) -> ProcessInfo | None:
     """A zombie is found too, with the state `_ENDED`."""
     if not (fields := procfs.stat(pid)):
         return None
@@ -38,12 +37,25 @@ def _read(pid: int) -> ProcessInfo | None:
 
 def find(pid: int) -> ProcessInfo | None:
     """None unless it is alive."""
-    found = _read(pid)
+    found = read(pid)
     return found if found and found.state != _ENDED else None
 
 
-def everyone() -> list[ProcessInfo]:
-    return [each for each in map(find, procfs.numbered("/proc")) if each]
+def is_dying(pid: int) -> bool:
+    """Whether it is gone or has been sent a fatal signal, which may take effect well after kill() has returned."""
+    status = dict(line.partition(b":\t")[::2] for line in procfs.read(f"/proc/{pid}/status").splitlines())
+    masks = (int(status.get(name, b"0"), 16) for name in (b"SigPnd", b"ShdPnd", b"SigBlk", b"SigIgn", b"SigCgt"))
+    own, shared, blocked, ignored, caught = masks
+    spared = blocked | ignored | caught | sum(1 << (number - 1) for number in _NOT_FATAL)
+    if (own | shared) & ~spared and not status[b"State"].startswith((b"T", b"t")):
+        return True
+    if not (fields := procfs.stat(pid)) or not find(pid):
+        return True
+    return fields[3] != b"Z" and bool(int(fields[9]) & _EXITING)
+
+
+def started_since(start: int) -> list[ProcessInfo]:
+    return [each for each in map(find, procfs.numbered("/proc")) if each and each.identity[1] >= start]
 
 
 def command(pid: int) -> list[str]:
@@ -60,12 +72,12 @@ def variable(pid: int, name: str) -> str | None:
 def _listed_children(pid: int) -> list[ProcessInfo]:
     lists = (procfs.read(f"/proc/{pid}/task/{thread}/children") for thread in procfs.numbered(f"/proc/{pid}/task"))
     children = dict.fromkeys(int(word) for line in lists for word in line.split())
-    return [each for each in map(_read, children) if each]
+    return [each for each in map(read, children) if each]
 
 
 def _scanned_children() -> Callable[[int], list[ProcessInfo]]:
     by_parent: dict[int, list[ProcessInfo]] = {}
-    for each in filter(None, map(_read, procfs.numbered("/proc"))):
+    for each in filter(None, map(read, procfs.numbered("/proc"))):
         by_parent.setdefault(each.parent, []).append(each)
     return lambda pid: by_parent.get(pid, [])
 
@@ -88,7 +100,7 @@ def descendants(root: int) -> list[ProcessInfo]:
 class Births:
     """Tells cheaply that no process has been born, by the last pid in /proc/loadavg."""
 
-    def __init__(self) -> None:
+    def __init__(self, root: int = 0) -> None:
         self._file, self._last = -1, b""
         try:
             genuine = os.stat("/proc/loadavg").st_dev == os.stat("/proc/self").st_dev  # containers may fake it
@@ -142,43 +154,3 @@ def send(process: ProcessInfo, *signals: int) -> None:
     finally:
         if pidfd is not None:
             Real.close(pidfd)
-
-
-def send_to_groups(groups: set[int], number: int) -> None:
-    """Signal each of this process's descendants that is in one of these groups."""
-    for each in descendants(Real.getpid()):
-        if each.group in groups:
-            send(each, number)
-
-
-def ask_to_end(process: ProcessInfo) -> None:
-    send(process, signal.SIGTERM, signal.SIGCONT)
-
-
-def kill(process: ProcessInfo) -> None:
-    send(process, signal.SIGKILL)
-
-
-def freeze(process: ProcessInfo) -> None:
-    send(process, signal.SIGSTOP)
-
-
-def thaw(process: ProcessInfo) -> None:
-    send(process, signal.SIGCONT)
-
-
-def interrupt(process: ProcessInfo) -> None:
-    """Make the handler given to `inside.on_interrupt` run in its main thread."""
-    send(process, INTERRUPT_SIGNAL)
-
-
-def request_stack(process: ProcessInfo) -> None:
-    """Make it dump its stacks into the file given to `inside.dump_stacks_on_request`."""
-    send(process, STACK_SIGNAL)
-
-
-def send_ctrl_c(process: ProcessInfo, whole_group: bool) -> None:
-    if whole_group and not shares_terminal(process):
-        send_to_groups({process.group}, signal.SIGINT)
-    else:
-        send(process, signal.SIGINT)

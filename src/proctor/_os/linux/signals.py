@@ -4,19 +4,17 @@ import os
 import signal
 import struct
 
-from ..posix import process  # noqa: F401 (it must note the signal mask before any is blocked)
+from ..posix.job_control import suspend, watched_signals
 from . import libc, processes
 
-_WATCHED = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGTSTP)
 _FROM_KERNEL = 0x80  # the si_code of what a terminal sends to its foreground group
 _RECORD = struct.Struct("IiiI112x")  # signalfd_siginfo: number, errno, code, sender
 
 
 class SignalSource:
     def __init__(self) -> None:
-        # One that was ignored at the start, as under nohup, stays ignored.
-        wanted = [signal.SIGCONT, *(each for each in _WATCHED if signal.getsignal(each) != signal.SIG_IGN)]
-        self._descriptor = libc.signalfd(list(wanted))
+        wanted = watched_signals()
+        self._descriptor = libc.signalfd(wanted)
         self._mask = signal.pthread_sigmask(signal.SIG_BLOCK, wanted)
 
     def fileno(self) -> int:
@@ -37,7 +35,7 @@ class SignalSource:
         except BlockingIOError:
             return None
         if number == signal.SIGTSTP:
-            _suspend(running)
+            suspend(running)
         if number in (signal.SIGTSTP, signal.SIGCONT) or (code != _FROM_KERNEL and _is_a_test(sender)):
             return 0, False
         return number, code == _FROM_KERNEL
@@ -46,13 +44,3 @@ class SignalSource:
 def _is_a_test(sender: int) -> bool:
     """A test may signal its own process group, which on a terminal is proctor's too."""
     return any(each.pid == sender and each.group == os.getpgrp() for each in processes.descendants(os.getpid()))
-
-
-def _suspend(running: list[int]) -> None:
-    """Ctrl-Z: stop the groups that the terminal does not reach, and then this process."""
-    groups = {each.group for each in map(processes.find, running) if each} - {os.getpgrp()}
-    processes.send_to_groups(groups, signal.SIGTSTP)
-    signal.raise_signal(signal.SIGTSTP)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTSTP])  # here it stands until it is continued
-    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTSTP])
-    processes.send_to_groups(groups, signal.SIGCONT)

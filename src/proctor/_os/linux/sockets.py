@@ -10,6 +10,8 @@ from ..posix.connection import file_handle as file_handle
 from ..posix.connection import pair as pair
 from ..posix.descriptors import wait as wait
 
+directories: set[str] = set()  # that listeners have made
+
 
 class Listener:
     def __init__(self) -> None:

@@ -39,6 +39,11 @@ def unlock(descriptor: int) -> None:
     fcntl.flock(descriptor, fcntl.LOCK_UN)
 
 
+def read_at(descriptor: int, offset: int, size: int) -> bytes:
+    """Without moving the position, which another process may share."""
+    return Real.pread(descriptor, size, offset)
+
+
 def wait(readers: Iterable[int], writers: Iterable[int], timeout: float) -> set[int]:
     """Those that are ready, or closed by their peer, as soon as one is."""
     events = dict.fromkeys(readers, select.POLLIN)

@@ -1,12 +1,14 @@
 """What a process can do to itself on any POSIX system."""
 
 import os
+import select
 
+from ..files import short_temp_directory
 from ..real import Real
 
 
 def unlinked_file() -> int:
-    path = os.path.join(os.environ.get("TMPDIR") or "/tmp", f"proctor-{os.urandom(8).hex()}")
+    path = os.path.join(short_temp_directory(), f"proctor-{os.urandom(8).hex()}")
     descriptor = Real.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
     os.unlink(path)
     return descriptor
@@ -15,5 +17,5 @@ def unlinked_file() -> int:
 def stdout_is_closed() -> bool:
     """Whether its reader has gone, as `head` does."""
     poller = Real.poll()
-    poller.register(1, 0)  # errors are reported without being asked for
-    return bool(poller.poll(0))
+    poller.register(1, select.POLLOUT)
+    return any(events & (select.POLLERR | select.POLLHUP) for _, events in poller.poll(0))

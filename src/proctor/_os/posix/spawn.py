@@ -7,22 +7,32 @@ import os
 import signal
 import sys
 
+from .. import BACKEND, BACKEND_VARIABLE
 from ..keeper_messages import Launch, Setup
 from ..real import Real
+from .control import SIGNAL_MASK
 from .descriptors import wait
-from .process import SIGNAL_MASK, has_terminal
+
+
+def _has_terminal() -> bool:
+    try:
+        os.close(os.open("/dev/tty", os.O_RDONLY | os.O_NOCTTY | os.O_NONBLOCK))
+    except OSError:
+        return False
+    return True
 
 
 def keeper_setup() -> Setup:
-    return Setup(SIGNAL_MASK, os.getpgrp() if has_terminal() else 0)
+    return Setup(SIGNAL_MASK, os.getpgrp() if _has_terminal() else 0)
 
 
-def spawn_keeper(script: str, line: int) -> int:
+def spawn_keeper(script: str, line: int, variables: dict[str, str] | None = None) -> int:
     """Start it with every signal blocked, and in a group of its own, so that only SIGKILL can end it early."""
     try:
         os.set_inheritable(line, True)
         argv = [sys.executable, "-I", "-S", script, str(line)]
-        return os.posix_spawn(argv[0], argv, os.environ, setpgroup=0, setsigmask=signal.valid_signals())
+        env = {**os.environ, BACKEND_VARIABLE: BACKEND, **(variables or {})}
+        return os.posix_spawn(argv[0], argv, env, setpgroup=0, setsigmask=signal.valid_signals())
     finally:
         os.close(line)
 
@@ -70,7 +80,7 @@ class Children:
         if self._woken in wait([self._woken, *readers], [], timeout):
             Real.read(self._woken, 4096)
 
-    def spawn(self, launch: Launch) -> int:
+    def spawn(self, launch: Launch, variables: dict[str, str]) -> int:
         opened: dict[str, int] = {}
         home = Real.open(".", getattr(os, "O_PATH", os.O_RDONLY)) if launch.cwd else None  # its path may be gone
         try:
@@ -84,10 +94,11 @@ class Children:
                     streams.append((os.POSIX_SPAWN_DUP2, opened[path], number))
             if launch.cwd:
                 os.chdir(launch.cwd)
+            self.any_left = True
             return os.posix_spawn(
                 _locate(launch.argv[0], launch.env),
                 launch.argv,
-                launch.env,
+                launch.env | variables,
                 file_actions=streams,
                 setpgroup=self._setup.terminal_group if launch.foreground else 0,
                 setsigmask=self._setup.signal_mask,

@@ -29,6 +29,22 @@ def _modes() -> list[Any] | None:
         return None
 
 
+def is_terminal(descriptor: int) -> bool:
+    return os.isatty(descriptor)
+
+
+shows_colours = is_terminal
+
+
+def is_in_foreground() -> bool:
+    """Whether the keys of the controlling terminal signal this process."""
+    try:
+        with open("/dev/tty", "rb", buffering=0) as terminal:
+            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    except OSError:
+        return False
+
+
 def output_is_blocked() -> bool:
     """Whether a write to proctor's stdout or stderr would wait for its reader, such as a pager."""
     try:

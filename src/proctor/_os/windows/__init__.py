@@ -1,0 +1,1 @@
+"""The back end for Windows: Job Objects, named pipes and events."""
