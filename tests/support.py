@@ -77,7 +77,8 @@ class Project:
 
     def environment(self, extra=None):
         foreign = ("PYTEST_", "PYTHONHASHSEED", "GITHUB_", "GH_", "PROCTOR_", "CUDA_", "COV_", "COVERAGE_")
-        env = {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
+        kept = ("PROCTOR_BACKEND",)
+        env = {name: value for name, value in os.environ.items() if not name.startswith(foreign) or name in kept}
         env |= {"PATH": f"{self.scripts}:{os.environ['PATH']}", "COLUMNS": "200", "STARTED_BY_TEST": self._tag}
         env["PYTEST_ADDOPTS"] = " ".join(f"-p no:{name}" for name in self.unused_plugins)
         return env | (extra or {})

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from support import wait_for
 
-from proctor.testing import ProcessCrash, ProcessTimeout, _launch, run_process
+from proctor.testing import ProcessCrash, ProcessTimeout, run_process
 
 pytestmark = pytest.mark.filterwarnings("ignore::proctor.testing.CrashWarning")
 
@@ -29,7 +29,7 @@ ESCAPES = """
 def system(request, monkeypatch):
     """Every test also runs as on a system that has neither prlimit nor pidfds."""
     if request.param == "plain":
-        monkeypatch.setattr(_launch, "_find_prlimit", lambda: None)
+        monkeypatch.setattr("proctor._os.linux.children._find_prlimit", lambda: None)
         monkeypatch.delattr(os, "pidfd_open", raising=False)
 
 

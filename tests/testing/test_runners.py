@@ -192,7 +192,7 @@ def test_under_gevent_other_greenlets_go_on(suite):
     assert suite(program).command(sys.executable, "test_a.py").expect(0).output == "timed out\n"
 
 
-def test_a_suite_without_services_gets_the_marker_and_nothing_else(project):
+def test_a_suite_without_services_gets_no_hook_for_each_test(project):
     tests = """
         import sys, pytest
 
@@ -201,7 +201,7 @@ def test_a_suite_without_services_gets_the_marker_and_nothing_else(project):
             assert "proctor.testing" not in sys.modules
             manager = pytestconfig.pluginmanager
             hooks = manager.get_hookcallers(manager.get_plugin("proctor"))
-            assert [hook.name for hook in hooks] == ["pytest_configure"]
+            assert not [hook.name for hook in hooks if hook.name.startswith("pytest_runtest")]
     """
     project.write({"test_a.py": tests}).command("pytest", "--strict-markers").expect(0)
 

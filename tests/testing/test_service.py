@@ -90,11 +90,10 @@ def test_a_port_is_given_only_once_and_only_if_free(monkeypatch):
     second = Service(["true"], ready=ready.port())
     busy = second.port
     second._port.release()
-    monkeypatch.setattr("proctor.testing._ports._TRIES", 3)
+    monkeypatch.setattr("proctor.testing._service.server._PORT_TRIES", 3)
     with socket.create_server(("127.0.0.1", busy)):
         for taken in (first.port, busy):
-            monkeypatch.setattr("proctor.testing._ports._FIRST", taken)
-            monkeypatch.setattr("proctor.testing._ports._LAST", taken)
+            monkeypatch.setattr("proctor.testing._service.server._PORTS", [taken])
             with pytest.raises(OSError, match="no free port"):
                 Service(["true", "{port}"], ready=ready.port()).start()
     first._port.release()

@@ -24,10 +24,12 @@ def emit(what: str, **facts: str | float | None) -> None:
         _link.send(messages.Observed(what, Real.monotonic(), plain(facts)))
 
 
-def add_cleanup(key: str, argv: Sequence[str], env: Mapping[str, str], cwd: str, timeout: float) -> None:
-    """Returns once the command is sure to run if this process dies."""
-    if _link:
-        _link.send_and_wait(messages.CleanupAdded(*plain((key, list(argv), dict(env), cwd, timeout))))
+def add_cleanup(key: str, argv: Sequence[str], env: Mapping[str, str], cwd: str, timeout: float) -> bool:
+    """Returns once the command is sure to run if this process dies. False in a forked copy, which has no link."""
+    if _link is None or _link.forked:
+        return False
+    _link.send_and_wait(messages.CleanupAdded(*plain((key, list(argv), dict(env), cwd, timeout))))
+    return True
 
 
 def remove_cleanup(key: str) -> None:

@@ -37,7 +37,7 @@ class Leaks:
 
     def __init__(self, link: Link, keeper: int) -> None:
         self._link = link
-        self._births = processes.Births()
+        self._births = processes.Births(keeper)
         self._own = processes.find(link.pid)
         below_keeper = processes.descendants(keeper)
         self._root = keeper if any(each.pid == link.pid for each in below_keeper) else link.pid

@@ -6,7 +6,7 @@ import contextlib
 import faulthandler
 import os
 
-from .._os import CAN_FORK, inside
+from .._os import inside
 from .link import Link
 
 
@@ -21,8 +21,7 @@ class Stacks:
         else:
             link.share_file("stacks", self._file)
         inside.dump_stacks_on_request(self._file)
-        if CAN_FORK:
-            os.register_at_fork(after_in_child=self._use_stderr)
+        inside.after_fork(self._use_stderr)
 
     def catch_fatal_signals(self, begin: bool = False) -> None:
         """Send faulthandler's dumps to the supervisor. Without `begin`, only if that was begun earlier."""

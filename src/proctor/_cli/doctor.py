@@ -12,7 +12,7 @@ from proctor._cli.arguments import Parser
 from proctor._config.file import load_settings_file
 from proctor._model.errors import UsageError
 from proctor._model.text import plural
-from proctor._os import machine
+from proctor._os import machine, unusable
 from proctor._os.capabilities import Capability, capabilities
 from proctor._os.gpus import visible_gpus
 from proctor._report.terminal.console import Terminal
@@ -21,7 +21,8 @@ from proctor._store.runs import recorded_runs, state_directory
 
 def main(args: list[str]) -> int:
     Parser("proctor doctor", "Say what this machine lets proctor do. The status is 0 whatever it finds.").read(args)
-    rows = [*_software(), _settings(), _state(), *_hardware(), *capabilities()]
+    rows = [*_software(), _settings(), _state()]
+    rows += [Capability("back end", False, reason)] if (reason := unusable()) else [*_hardware(), *capabilities()]
     width = max(len(row.name) for row in rows)
     Terminal(sys.stdout).print_lines(
         ("" if row.available else "yellow", f"{'yes' if row.available else 'no':<5}{row.name:<{width}}  {row.detail}")

@@ -4,11 +4,13 @@ import gc
 import os
 import sys
 
+from proctor._os import unusable
+
 
 def main(argv: list[str] | None = None, **job_fields: object) -> int:
     argv = sys.argv[1:] if argv is None else argv
-    if sys.platform != "linux":
-        print("proctor: error: proctor needs Linux", file=sys.stderr)
+    if argv[:1] != ["doctor"] and (reason := unusable()):
+        print(f"proctor: error: {reason}", file=sys.stderr)
         return 4
     gc.disable()  # until the command's modules are imported, which leaves no garbage to find
     from proctor._worker import early

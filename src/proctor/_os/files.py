@@ -42,11 +42,6 @@ def account_home() -> str | None:
         return None
 
 
-def read_at(descriptor: int, offset: int, size: int) -> bytes:
-    """It leaves the file's position as it was, since a live process may share that."""
-    return os.pread(descriptor, size, offset)
-
-
 def remove_tree(path: str) -> None:
     """Remove what can be removed, also from caches such as Go's, which take away the right to write."""
     import contextlib

@@ -9,8 +9,8 @@ from __future__ import annotations
 import os
 import sys
 
-from . import keeper_messages as messages
 from . import NATIVE_LINUX, processes, sockets
+from . import keeper_messages as messages
 from .keeper_messages import AddCleanup, Exited, Launch
 from .real import Real
 
@@ -151,9 +151,9 @@ class KeeperProcess:
         while self._cleanups:
             cleanup = self._cleanups.popitem()[1]
             if trouble := self._run_cleanup(cleanup):
-                import shlex
+                from . import shell
 
-                failures.append(f"the cleanup `{shlex.join(cleanup.argv)}` {trouble}")
+                failures.append(f"the cleanup `{shell.join(cleanup.argv)}` {trouble}")
         return failures
 
     def _run_cleanup(self, cleanup: AddCleanup) -> str:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import sys
 
-from . import keeper_messages as messages
 from . import NATIVE_LINUX, processes, sockets
+from . import keeper_messages as messages
 from .keeper_messages import CleanupsEnded as CleanupsEnded
 from .keeper_messages import Exited as Exited
 from .keeper_messages import KeeperLost as KeeperLost
@@ -25,7 +25,7 @@ else:
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Callable, Iterator, Sequence
 
     from .record import Record
 
@@ -39,6 +39,20 @@ _inherited: set[Identity] | None = None  # children that are not ours; None unti
 
 class Keeper:
     """Starts one process after another, or several. No method raises or blocks because the keeper is dead."""
+
+    def _open(self) -> int:
+        self.pid: int | None = None
+        self.lost = False
+        self._process: ProcessInfo | None = None
+        self._is_child = self._dismissed = False
+        self._outer_keeper = 0  # for a forked one, the pid of the template's keeper
+        self._started: set[int] = set()
+        self._left: Sequence[Identity] = ()
+        self._follow_tree: Callable[[], list[ProcessInfo]] | None = None  # where orphans are not adopted
+        self._decoder = messages.Decoder()
+        self._connection, line = sockets.pair()
+        self._send(_system.keeper_setup())
+        return line
 
     def __init__(self, may_adopt: bool = True) -> None:
         """Without `may_adopt`, this process stays as it is, and does not become a subreaper."""
@@ -62,20 +76,6 @@ class Keeper:
         keeper = cls.__new__(cls)
         _keepers.append(keeper)
         return keeper, keeper._open()
-
-    def _open(self) -> int:
-        self.pid: int | None = None
-        self.lost = False
-        self._process: ProcessInfo | None = None
-        self._is_child = self._dismissed = False
-        self._outer_keeper = 0  # for a forked one, the pid of the template's keeper
-        self._started: set[int] = set()
-        self._left: Sequence[Identity] = ()
-        self._follow_tree: Callable[[], list[ProcessInfo]] | None = None  # where orphans are not adopted
-        self._decoder = messages.Decoder()
-        self._connection, line = sockets.pair()
-        self._send(_system.keeper_setup())
-        return line
 
     def fileno(self) -> int:
         """Readable when `read` has something to say."""
@@ -228,3 +228,16 @@ def orphans() -> list[ProcessInfo]:
     """All that killed keepers have let go."""
     found = {each.pid: each for keeper in _keepers if keeper._was_killed() for each in keeper._let_go()}
     return list(found.values())
+
+
+def kill_what_is_left(keeper: Keeper) -> Iterator[float]:
+    """Of a dismissed keeper that was killed, or that will not leave. Yields the seconds to sleep between looks."""
+    if not keeper.is_gone() and keeper._process:
+        keeper.lost = True
+        processes.kill(keeper._process)
+    yield from processes.terminate(keeper.tree, lambda: 0)
+    limit = Real.monotonic() + processes.KILL_PATIENCE
+    while not keeper.is_gone() and Real.monotonic() < limit:
+        yield 0.005
+    if keeper in _keepers:
+        _keepers.remove(keeper)

@@ -4,6 +4,7 @@ import contextlib
 import os
 import sys
 from collections.abc import Callable, Iterator
+from typing import Any
 
 if sys.platform == "win32":
     import msvcrt
@@ -32,7 +33,7 @@ else:
         except OSError:
             return False
 
-    def _restore(modes: list[int]) -> None:
+    def _restore(modes: list[Any]) -> None:
         if _in_foreground():
             termios.tcsetattr(0, termios.TCSANOW, modes)
 

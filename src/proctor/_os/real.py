@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
 # A new copy of the module, since proctor.testing may first be imported by a test that has frozen time.
-_time = _imp.create_builtin(time.__spec__)  # type: ignore[arg-type]
+_time = _imp.create_builtin(time.__spec__)
 
 
 class Real:
@@ -33,7 +33,7 @@ class Real:
     lseek = os.lseek
     kill = os.kill
     times = os.times
-    dumps = marshal.dumps
+    dumps: Callable[..., bytes] = marshal.dumps
     loads = marshal.loads
     select = select.select
     monotonic: Callable[[], float] = _time.monotonic

@@ -44,6 +44,7 @@ def discard() -> None:
         early.keeper.dismiss()
         while not early.keeper.is_gone():
             time.sleep(0.002)
+        early.listener.close()
 
 
 def new_token() -> str:

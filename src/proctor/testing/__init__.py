@@ -7,15 +7,24 @@ Each name is loaded when it is first used, so a suite that only runs children do
 TYPE_CHECKING = False  # importing `typing` would cost more than all the rest of this file
 if TYPE_CHECKING:
     from proctor.testing import ready
-    from proctor.testing._attempt import Attempt
-    from proctor.testing._errors import CrashWarning, ProcessCrash, ProcessTimeout, ServiceError, WaitTimeout
-    from proctor.testing._journal import span
+    from proctor.testing._cleanup import cleanup
+    from proctor.testing._errors import (
+        Attempt,
+        CleanupWarning,
+        CrashWarning,
+        ProcessCrash,
+        ProcessTimeout,
+        ServiceError,
+        WaitTimeout,
+    )
     from proctor.testing._run import ProcessResult, run_process
-    from proctor.testing._service import Service
+    from proctor.testing._service.service import Service
+    from proctor.testing._supervisor import span
     from proctor.testing._wait import wait_until, wait_until_async
 
 __all__ = [
     "Attempt",
+    "CleanupWarning",
     "CrashWarning",
     "ProcessCrash",
     "ProcessResult",
@@ -23,6 +32,7 @@ __all__ = [
     "Service",
     "ServiceError",
     "WaitTimeout",
+    "cleanup",
     "ready",
     "run_process",
     "span",
@@ -31,11 +41,19 @@ __all__ = [
 ]
 
 _HOMES = {
-    "_attempt": ("Attempt",),
-    "_errors": ("CrashWarning", "ProcessCrash", "ProcessTimeout", "ServiceError", "WaitTimeout"),
-    "_journal": ("span",),
+    "_cleanup": ("cleanup",),
+    "_errors": (
+        "Attempt",
+        "CleanupWarning",
+        "CrashWarning",
+        "ProcessCrash",
+        "ProcessTimeout",
+        "ServiceError",
+        "WaitTimeout",
+    ),
+    "_supervisor": ("span",),
     "_run": ("ProcessResult", "run_process"),
-    "_service": ("Service",),
+    "_service.service": ("Service",),
     "_wait": ("wait_until", "wait_until_async"),
     "ready": ("ready",),
 }

@@ -1,16 +1,43 @@
-"""What `proctor.testing` raises. All of it survives pickling, since tests use process pools."""
+"""What `proctor.testing` raises, and how that is worded. All of it survives pickling, since tests use process pools."""
 
 import os
-import shlex
 import subprocess
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
-from proctor.testing._attempt import Attempt, describe
-from proctor.testing._text import clip, encodable
+from proctor._os import shell
+from proctor._os.processes import crash_name, ending
+
+_LINES_SHOWN = 20
+_LONGEST_LINE = 1000
+
+
+class Attempt(NamedTuple):
+    pid: int
+    returncode: int
+    stdout: Any  # text, unless the caller asked for bytes or sent the stream elsewhere
+    stderr: Any
+    duration: float
+    crash: str | None = None  # why it gave no verdict; None if it gave one
+
+    @property
+    def signal(self) -> str | None:
+        """The name of the signal that ended the child."""
+        return crash_name(self.returncode)
+
+    @property
+    def outcome(self) -> str:
+        return self.crash or ending(self.returncode)
 
 
 class CrashWarning(RuntimeWarning):
     """A child or a service crashed, and the test went on."""
+
+    __module__ = "proctor.testing"
+
+
+class CleanupWarning(RuntimeWarning):
+    """A `cleanup` command failed or hung."""
 
     __module__ = "proctor.testing"
 
@@ -27,7 +54,7 @@ class ProcessCrash(subprocess.SubprocessError):
 
     def __str__(self) -> str:
         count = f"{len(self.attempts)} attempt{'s' if len(self.attempts) > 1 else ''}"
-        return _story(self.cmd, f"gave no verdict in {count}: it {self.attempts[-1].outcome}", self.attempts)
+        return _describe(self.cmd, f"gave no verdict in {count}: it {self.attempts[-1].outcome}", self.attempts)
 
 
 class ProcessTimeout(subprocess.TimeoutExpired):
@@ -40,7 +67,7 @@ class ProcessTimeout(subprocess.TimeoutExpired):
         self.args, self.attempts = (cmd, timeout, attempts), list(attempts)
 
     def __str__(self) -> str:
-        return _story(self.cmd, f"timed out after {self.timeout:g}s, and its process tree was ended", self.attempts)
+        return _describe(self.cmd, f"timed out after {self.timeout:g}s, and its process tree was ended", self.attempts)
 
 
 class ServiceError(RuntimeError):
@@ -59,5 +86,42 @@ class WaitTimeout(AssertionError):
         self.elapsed, self.polls, self.last = elapsed, polls, last
 
 
-def _story(cmd: list[str], headline: str, attempts: Sequence[Attempt]) -> str:
-    return encodable(f"{os.path.basename(cmd[0])} {headline}\ncommand: {clip(shlex.join(cmd))}\n{describe(attempts)}")
+def _describe(cmd: list[str], headline: str, attempts: Sequence[Attempt]) -> str:
+    lines = [f"{os.path.basename(cmd[0])} {headline}", f"command: {clip(shell.join(cmd))}"]
+    for number, attempt in enumerate(attempts, 1):
+        lines.append(f"attempt {number} (pid {attempt.pid}, {attempt.duration:.2f}s): {attempt.outcome}")
+        for name, output in (("stdout", attempt.stdout), ("stderr", attempt.stderr)):
+            if tail := last_lines(as_text(output), _LINES_SHOWN):
+                lines += [f"  {name}:", quoted(tail)]
+    return encodable("\n".join(lines))
+
+
+def clip(text: str, limit: int = _LONGEST_LINE) -> str:
+    """Keep both ends of a long text."""
+    return text if len(text) <= limit else f"{text[: limit // 2]} [...] {text[-(limit // 2) :]}"
+
+
+def last_lines(text: str, count: int) -> str:
+    lines = text.rstrip("\n").rsplit("\n", count)[-count:] if count > 0 else []
+    return "\n".join(map(clip, lines))
+
+
+def quoted(text: str) -> str:
+    return "\n".join(f"    {line}" for line in text.splitlines())
+
+
+def as_text(output: str | bytes | None) -> str:
+    return output.decode("utf-8", "replace") if isinstance(output, bytes) else output or ""
+
+
+def encodable(text: str) -> str:
+    """File names can hold lone surrogates, which xdist cannot send."""
+    return text.encode("utf-8", "backslashreplace").decode()
+
+
+def show_error(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}"
+
+
+def show_probe(probe: object) -> str:
+    return str(getattr(probe, "__name__", None) or repr(probe))

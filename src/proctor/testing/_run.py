@@ -1,28 +1,24 @@
 """`run_process`: like `subprocess.run`, but a crash is not mistaken for an answer."""
 
+import codecs
 import math
 import os
 import re
+import stat
 import subprocess
 import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from proctor._os.children import Child
 from proctor.testing import _arguments
 from proctor.testing._arguments import Argv, Regex
-from proctor.testing._attempt import Attempt, find_crash
-from proctor.testing._clock import now
-from proctor.testing._errors import CrashWarning, ProcessCrash, ProcessTimeout
-from proctor.testing._journal import emit
-from proctor.testing._launch import launch, launcher_failed
-from proctor.testing._pipes import Pipes
-from proctor.testing._private import Lease
-from proctor.testing._streams import Streams
-from proctor.testing._text import encodable
-from proctor.testing._tree import Family, new_mark
+from proctor.testing._directories import PrivateDirectories
+from proctor.testing._errors import Attempt, CrashWarning, ProcessCrash, ProcessTimeout, as_text, clip, encodable
+from proctor.testing._supervisor import emit
 
-_GRACE = 1.0  # between TERM and KILL
 _TIMED_OUT = "timed out"
+_KILLED = -9  # the status of a child that even a kill has not ended
 
 
 class ProcessResult(subprocess.CompletedProcess[Any]):
@@ -66,17 +62,31 @@ def run_process(
             break
         if attempt.crash == _TIMED_OUT:
             raise ProcessTimeout(call.argv, call.timeout, made)
-        story = f"{call.name} {attempt.crash} (attempt {len(made)} of {allowed})"
-        emit("child-crash", name=call.name, signal=attempt.signal, detail=story)
+        text = f"{call.name} {attempt.crash} (attempt {len(made)} of {allowed})"
+        emit("child-crash", name=call.name, signal=attempt.signal, detail=text)
         if len(made) >= allowed:
             raise ProcessCrash(call.argv, made)
-        warnings.warn(f"{story}; trying again", CrashWarning, stacklevel=2)
+        warnings.warn(f"{text}; trying again", CrashWarning, stacklevel=2)
         emit("retry", name=call.name, attempt=len(made) + 1)
         call.streams.rewind()
     result = ProcessResult(call.argv, made)
     if check:
         result.check_returncode()
     return result
+
+
+def _find_crash(attempt: Attempt, banners: Sequence[re.Pattern[str]], done_marker: str | None) -> str | None:
+    """Say why an attempt is no verdict, or return None if it is one, right or wrong."""
+    if attempt.signal:
+        return attempt.outcome
+    streams = [as_text(attempt.stdout), as_text(attempt.stderr)] if banners or done_marker else []
+    for banner in banners:
+        for stream in streams:
+            if found := banner.search(stream):
+                return f"printed the crash banner {clip(found.group(), 200)!r} and {attempt.outcome}"
+    if attempt.returncode == 0 and done_marker is not None and not any(done_marker in stream for stream in streams):
+        return f"exited with status 0 without printing {done_marker!r}"
+    return None
 
 
 class _Call:
@@ -98,50 +108,86 @@ class _Call:
         self.name = encodable(os.path.basename(self.argv[0]))
         self.timeout = math.inf if timeout is None else timeout
         _arguments.check_seconds("timeout", self.timeout)
-        self.streams = Streams(options)
+        self.streams = _Streams(options)
         self._banners = _checked_banners(crash_output, self.streams)
         self._done_marker = _checked_marker(done_marker, self.streams)
         self._private = _arguments.checked_variables(private)
         self._core, self._options = core, options
 
     def attempt(self) -> Attempt:
-        lease, attempt = Lease(self._private), None
+        directories, attempt = PrivateDirectories(self._private), None
         try:
-            options = {**self._options, "env": lease.added_to(self._options.get("env"))}
-            # Where the launcher failed, a direct start raises the OSError that says why.
-            attempt = self._start(options, direct=False) or self._start(options, direct=True)
-            assert attempt is not None
-            return attempt
+            options = {**self._options, "env": directories.added_to(self._options.get("env"))}
+            child = Child(self.argv, options, self.streams.feed, self._core)
+            try:
+                attempt = self._judge(child, in_time=child.wait(self.timeout))
+                return attempt
+            finally:
+                # What a crashed child left would disturb the next attempt. Ctrl-C leaves nothing behind either.
+                if attempt is None or attempt.crash:
+                    child.end_tree()
+                child.close()
         finally:
-            lease.end(spoilt=attempt is not None and attempt.crash is not None)
+            directories.release(replace=bool(attempt and attempt.crash))
 
-    def _start(self, options: dict[str, Any], *, direct: bool) -> Attempt | None:
-        mark, started = new_mark(), now()
-        process = launch(self.argv, options, mark, core=self._core, direct=direct)
-        family, pipes, attempt = Family(process.pid, mark), Pipes(process, self.streams.feed), None
-        try:
-            if timed_out := not pipes.wait_for_exit(started + self.timeout):
-                family.end(_GRACE, pipes.pump)
-                pipes.wait_for_exit(now() + _GRACE)
-            duration, output = now() - started, pipes.collect()
-            returncode = -9 if process.returncode is None else process.returncode
-            if not direct and launcher_failed(returncode, *output):
-                return None
-            stdout, stderr = (self.streams.decode(each, cut_short=timed_out or returncode < 0) for each in output)
-            attempt = Attempt(process.pid, returncode, stdout, stderr, duration)
-            crash = _TIMED_OUT if timed_out else find_crash(attempt, self._banners, self._done_marker)
-            attempt = attempt._replace(crash=crash)
-            return attempt
-        finally:
-            # What a crashed child left running would disturb the next attempt. Ctrl-C leaves nothing behind either.
-            if attempt is None or attempt.crash is not None:
-                family.end(_GRACE, pipes.pump)
-                process.poll()
-                pipes.collect()
-            pipes.close()
+    def _judge(self, child: Child, in_time: bool) -> Attempt:
+        attempt = Attempt(child.pid, _KILLED if child.returncode is None else child.returncode, "", "", child.duration)
+        stdout, stderr = (
+            self.streams.decode(each, cut_short=not in_time or bool(attempt.signal)) for each in child.output
+        )
+        attempt = attempt._replace(stdout=stdout, stderr=stderr)
+        return attempt._replace(crash=_find_crash(attempt, self._banners, self._done_marker) if in_time else _TIMED_OUT)
 
 
-def _checked_banners(crash_output: Regex | Iterable[Regex], streams: Streams) -> Sequence[re.Pattern[str]]:
+class _Streams:
+    """Takes the keywords about text out of `options`, and leaves there what Popen needs to give bytes."""
+
+    def __init__(self, options: dict[str, Any]) -> None:
+        text, newlines = options.pop("text", None), options.pop("universal_newlines", None)
+        encoding, errors = options.pop("encoding", None), options.pop("errors", None)
+        self._binary = False in (text, newlines) and not (encoding or errors)
+        self._encoding, self._errors = encoding or "utf-8", errors or "replace"
+        codecs.lookup(self._encoding), codecs.lookup_error(self._errors)
+
+        self.feed: bytes | None = None
+        if (given := options.pop("input", None)) is not None:
+            if options.get("stdin") is not None:
+                raise ValueError("give either input or stdin, not both")
+            if not isinstance(given, (str, bytes, bytearray, memoryview)):
+                raise TypeError(f"input must be text or bytes, not {type(given).__name__}")
+            options["stdin"] = subprocess.PIPE
+            self.feed = given.encode(self._encoding, errors or "strict") if isinstance(given, str) else bytes(given)
+
+        if options.pop("capture_output", True):
+            options.setdefault("stdout", subprocess.PIPE)
+            options.setdefault("stderr", subprocess.PIPE)
+        self.stdout_captured = options.get("stdout") == subprocess.PIPE
+        self.stderr_captured = options.get("stderr") == subprocess.PIPE
+
+        source = _descriptor(options.get("stdin"))
+        mode = 0 if source is None else os.fstat(source).st_mode
+        # A second attempt would read only what the first left, and its wrong answer would pass for a verdict.
+        self.repeatable = not (stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode))
+        self._source = (source, os.lseek(source, 0, os.SEEK_CUR)) if source is not None and stat.S_ISREG(mode) else None
+
+    def rewind(self) -> None:
+        if self._source:
+            os.lseek(*self._source, os.SEEK_SET)
+
+    def decode(self, output: bytes | None, *, cut_short: bool) -> str | bytes | None:
+        if output is None or self._binary:
+            return output
+        text = output.decode(self._encoding, "replace" if cut_short else self._errors)
+        return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _descriptor(stream: Any) -> int | None:
+    if stream is None or isinstance(stream, int):
+        return stream if stream is not None and stream >= 0 else None
+    return int(stream.fileno())
+
+
+def _checked_banners(crash_output: Regex | Iterable[Regex], streams: _Streams) -> Sequence[re.Pattern[str]]:
     regexes = [crash_output] if isinstance(crash_output, (str, bytes, re.Pattern)) else crash_output
     banners = [_arguments.checked_regex("crash_output", regex) for regex in regexes]
     for banner in banners:
@@ -152,7 +198,7 @@ def _checked_banners(crash_output: Regex | Iterable[Regex], streams: Streams) ->
     return banners
 
 
-def _checked_marker(done_marker: str | None, streams: Streams) -> str | None:
+def _checked_marker(done_marker: str | None, streams: _Streams) -> str | None:
     if done_marker is None:
         return None
     if not isinstance(done_marker, str):

@@ -4,12 +4,11 @@ import sys
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, TypeVar, overload
 
-from proctor.testing import _arguments, _roster
-from proctor.testing._clock import now, pause
-from proctor.testing._errors import WaitTimeout
-from proctor.testing._probe import show_error, show_probe
-from proctor.testing._service import Service
-from proctor.testing._text import clip, encodable
+from proctor.testing import _arguments
+from proctor.testing._errors import WaitTimeout, clip, encodable, show_error, show_probe
+from proctor.testing._service import registry
+from proctor.testing._service.service import Service
+from proctor.testing._supervisor import now, pause
 
 T = TypeVar("T")
 
@@ -41,8 +40,8 @@ def wait_until(
             raise
         if wait.accepts(value):
             return value
-        while nap := wait.next_nap():
-            pause(nap)
+        while delay := wait.next_delay():
+            pause(delay)
 
 
 @overload
@@ -102,8 +101,8 @@ async def wait_until_async(
         if wait.accepts(value):
             return value
         await sleep(0)
-        while nap := wait.next_nap():
-            await sleep(nap)
+        while delay := wait.next_delay():
+            await sleep(delay)
 
 
 _NO_ANSWER = object()
@@ -165,10 +164,10 @@ class _Wait:
             raise TypeError(f"service must be a Service, not {service!r}")
         self._done, self._interval = done, interval
         self._what = what or show_probe(probe).replace("<lambda>", "a condition")
-        self._life = service._life if service else None
+        self._lifecycle = service._lifecycle if service else None
         # A forked copy must not take the keeper's messages from the process that owns the service.
-        self._owned = bool(service and service._entry and _roster.is_running(service._entry))
-        self._old_faults = [fault for fault in self._life.faults if fault.told] if self._life else []
+        self._owned = bool(service and service._running and registry.is_running(service._running))
+        self._old_faults = [fault for fault in self._lifecycle.faults if fault.reported] if self._lifecycle else []
         self._started = self._next_poll = now()
         self._deadline = self._started + timeout
         self._polls = 0
@@ -186,11 +185,11 @@ class _Wait:
         self._next_poll = min(now() + self._interval, self._deadline)
         return False
 
-    def next_nap(self) -> float:
+    def next_delay(self) -> float:
         """Seconds to sleep before asking again; 0 when the next poll is due."""
         __tracebackhide__ = True
         self.check_service()
-        return max(0, min(self._next_poll - now(), _SERVICE_POLL if self._life else 3600))
+        return max(0, min(self._next_poll - now(), _SERVICE_POLL if self._lifecycle else 3600))
 
     def is_over(self) -> bool:
         return self._trouble(certain=False) is not None or now() >= self._deadline + _LAST_ANSWER_PATIENCE
@@ -198,10 +197,10 @@ class _Wait:
     def check_service(self, cause: Exception | None = None) -> None:
         """A probe's error is often the first sign of a death, which is then the better explanation."""
         __tracebackhide__ = True
-        if self._life and (trouble := self._trouble(certain=cause is not None)):
-            self._life.tell()
+        if self._lifecycle and (trouble := self._trouble(certain=cause is not None)):
+            self._lifecycle.mark_reported()
             seen = f"; the last value was {_show(self._last)}" if self._polls else ""
-            raise self._life.error(trouble, f", while waiting for {self._what}{seen}") from cause
+            raise self._lifecycle.error(trouble, f", while waiting for {self._what}{seen}") from cause
 
     def timed_out(self, *, hung: bool = False) -> WaitTimeout:
         elapsed = now() - self._started
@@ -211,15 +210,15 @@ class _Wait:
         return WaitTimeout(encodable(text), elapsed, self._polls, self._last)
 
     def _trouble(self, *, certain: bool) -> str | None:
-        if (life := self._life) is None:
+        if (lifecycle := self._lifecycle) is None:
             return None
         if self._owned:
-            life.notice_death(certain=certain)
-        if new := [fault for fault in life.faults if fault not in self._old_faults]:
+            lifecycle.notice_death(certain=certain)
+        if new := [fault for fault in lifecycle.faults if fault not in self._old_faults]:
             return new[0].text
-        if life.state == "failed":
-            return life.faults[-1].text
-        return "was stopped" if life.state == "stopped" else None
+        if lifecycle.state == "failed":
+            return lifecycle.faults[-1].text
+        return "was stopped" if lifecycle.state == "stopped" else None
 
 
 def _refuse_awaitable(value: T, source: str) -> T:

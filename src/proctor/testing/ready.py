@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 
 from proctor.testing._arguments import Regex, checked_regex
-from proctor.testing._service import Probe, Service
+from proctor.testing._service.service import Probe, Service
 
 __all__ = ["grpc", "http", "log", "port"]
 
@@ -34,7 +34,7 @@ def log(regex: Regex) -> Probe:
     if isinstance(regex, Service):
         raise _misuse("log", "a regular expression", regex)
     pattern = checked_regex("ready.log", regex)
-    return _named(lambda service: service._life.log.search(pattern), f"ready.log({pattern.pattern!r})")
+    return _named(lambda service: service._lifecycle.log.search(pattern), f"ready.log({pattern.pattern!r})")
 
 
 def http(path: str = "/") -> Probe:

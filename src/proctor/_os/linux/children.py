@@ -31,7 +31,10 @@ class Family:
         soft = hard if core or hard == 0 else _NO_CORE
         self._prlimit = _find_prlimit() if not direct and _suits_prlimit(argv[0], options) else None
         if self._prlimit:
-            words = [f"--core={'unlimited' if soft < 0 else soft}:", *([f"--locks={mark[0]}:{mark[1]}"] if mark else [])]
+            words = [
+                f"--core={'unlimited' if soft < 0 else soft}:",
+                *([f"--locks={mark[0]}:{mark[1]}"] if mark else []),
+            ]
             argv, options = [_LAUNCHER, *words, "--", *argv], {**options, "executable": self._prlimit}
         else:
             limits = {resource.RLIMIT_CORE: (soft, hard)} | ({marks.RLIMIT_LOCKS: mark} if mark else {})

@@ -19,7 +19,9 @@ INTERRUPT_SIGNAL = signal.SIGRTMAX - 4
 KERNEL_LISTS_CHILDREN = os.path.exists(f"/proc/self/task/{os.getpid()}/children")
 
 _EXITING = 0x4 | 0x400  # PF_EXITING and PF_SIGNALED
-_NOT_FATAL = [getattr(signal, f"SIG{name}") for name in ("CHLD", "CONT", "URG", "WINCH", "STOP", "TSTP", "TTIN", "TTOU")]
+_NOT_FATAL = [
+    getattr(signal, f"SIG{name}") for name in ("CHLD", "CONT", "URG", "WINCH", "STOP", "TSTP", "TTIN", "TTOU")
+]
 _ENDED = "ended"
 _STATES = {b"R": "running", b"Z": "running", b"D": "in the kernel", b"T": "stopped", b"t": "stopped"}
 
@@ -100,7 +102,7 @@ def descendants(root: int) -> list[ProcessInfo]:
 class Births:
     """Tells cheaply that no process has been born, by the last pid in /proc/loadavg."""
 
-    def __init__(self, root: int = 0) -> None:
+    def __init__(self, root: int) -> None:
         self._file, self._last = -1, b""
         try:
             genuine = os.stat("/proc/loadavg").st_dev == os.stat("/proc/self").st_dev  # containers may fake it

@@ -47,7 +47,9 @@ class MarkedTree:
             if not (new := list(_related(others.values(), found, groups))):
                 break
         self.known = {self._root.identity, *(each.identity for each in found.values())}
-        self._groups = {group: now for each in found.values() for group in (each.group, each.session) if group in groups}
+        self._groups = {
+            group: now for each in found.values() for group in (each.group, each.session) if group in groups
+        }
         return parents_first(found.values(), self._root.pid)
 
     def descendants(self) -> list[ProcessInfo]:

@@ -37,7 +37,8 @@ def spawn_keeper(script: str, line: int) -> int:
             stdout=_standard(1),
             stderr=_standard(2),
             startupinfo=subprocess.STARTUPINFO(lpAttributeList={"handle_list": [line]}),
-            creationflags=subprocess.CREATE_NEW_PROCESS_GROUP | (0 if api.GetConsoleCP() else subprocess.CREATE_NO_WINDOW),
+            creationflags=subprocess.CREATE_NEW_PROCESS_GROUP
+            | (0 if api.GetConsoleCP() else subprocess.CREATE_NO_WINDOW),
         )
     _keepers[keeper.pid] = keeper
     return keeper.pid

@@ -1,6 +1,6 @@
 """What an agent does to its own process, on Windows.
 
-Requests from the supervisor are named events. The system's own thread pool waits for them, so Python has no more threads.
+The supervisor's requests are named events. The system's own thread pool waits for them, so no Python thread is added.
 """
 
 import _thread

@@ -211,5 +211,3 @@ def _wait_for_any(handles: list[int], timeout: float) -> None:
             if not batches[1:] or Real.monotonic() >= limit:
                 return None
     return None
-
-

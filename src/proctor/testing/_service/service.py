@@ -8,21 +8,17 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING
 
-from proctor.testing import _arguments, _roster
+from proctor.testing import _arguments
 from proctor.testing._arguments import Argv
-from proctor.testing._clock import now
-from proctor.testing._errors import ServiceError
-from proctor.testing._journal import emit
-from proctor.testing._lifecycle import TAIL_LINES, Lifecycle, Spec
-from proctor.testing._log import Log
-from proctor.testing._probe import show_probe
-from proctor.testing._text import encodable
-from proctor.testing._watchdog import Health, Watchdog
+from proctor.testing._errors import ServiceError, encodable, show_probe
+from proctor.testing._service import registry
+from proctor.testing._service.lifecycle import TAIL_LINES, Lifecycle, Spec
+from proctor.testing._service.server import Log, Port
+from proctor.testing._service.watchdog import Health, Watchdog
+from proctor.testing._supervisor import emit, now
 
 if TYPE_CHECKING:
     from pathlib import Path
-
-    from proctor.testing._ports import Port
 
 Probe = Callable[["Service"], object]
 
@@ -75,38 +71,36 @@ class Service:
         self._log_path = None if log is None else os.path.abspath(log)
         self._port: Port | None = None
         self._port_released = False
-        self._entry: _roster.Entry | None = None
+        self._running: registry.RunningService | None = None
         self._reported = False  # a test runner will add the tail to failures
         self._keeper_pid = 0  # here, so that proctor's short search from a fixture's value finds whose the tree is
         self._control = threading.RLock()
 
     def __repr__(self) -> str:
-        life = self._entry and self._entry.life
-        return f"<Service {self.name}: {f'{life.state}, pid {life.server.pid}' if life else 'not started'}>"
+        lifecycle = self._running and self._running.lifecycle
+        return f"<Service {self.name}: {f'{lifecycle.state}, pid {lifecycle.pid}' if lifecycle else 'not started'}>"
 
     @property
     def port(self) -> int:
         """The port behind `{port}`. It is known before the start, and stays the same across restarts."""
         if self._port is None:
-            from proctor.testing._ports import Port
-
             self._port = Port()
         return self._port.number
 
     @property
     def pid(self) -> int:
         """The latest server's."""
-        return self._life.server.pid
+        return self._lifecycle.pid
 
     @property
     def log(self) -> Path:
         """The file that stdout and stderr go to, across restarts."""
         from pathlib import Path
 
-        return Path(self._life.log.path)
+        return Path(self._lifecycle.log.path)
 
     def tail(self, lines: int = TAIL_LINES) -> str:
-        return self._life.log.tail(lines)
+        return self._lifecycle.log.tail(lines)
 
     def __enter__(self) -> Service:
         __tracebackhide__ = True
@@ -117,22 +111,22 @@ class Service:
         if error is None:
             self.stop()
         elif self._close() and not self._reported and not isinstance(error, ServiceError):
-            error.__notes__ = [*getattr(error, "__notes__", ()), f"service {self.name}\n{self._life.story()}"]
+            error.__notes__ = [*getattr(error, "__notes__", ()), f"service {self.name}\n{self._lifecycle.describe()}"]
 
     def start(self) -> Service:
         """What entering does, for `setUpClass` and the like."""
         __tracebackhide__ = True
         with self._control:
-            if self._entry and _roster.is_running(self._entry):
+            if self._running and registry.is_running(self._running):
                 raise ServiceError(f"service {self.name} is already running")
             if self._port_released:
                 self._port, self._port_released = None, False
-            path = self._log_path or _roster.new_log_path()
+            path = self._log_path or registry.new_log_path()
             os.makedirs(os.path.dirname(path), exist_ok=True)
-            self._entry = entry = _roster.Entry(Lifecycle(self._spec(), Log(path)))
+            self._running = running = registry.RunningService(Lifecycle(self._spec(), Log(path)))
             try:
-                self._reported = _roster.enrol(entry)
-                self._bring_up(entry)
+                self._reported = registry.register(running)
+                self._start_server(running)
             except BaseException:
                 self._close()
                 raise
@@ -141,21 +135,21 @@ class Service:
     def stop(self) -> None:
         """What leaving does. Raises `ServiceError` for a failure that no test has heard of yet."""
         __tracebackhide__ = True
-        if (entry := self._close()) and (error := entry.verdict()):
+        if (running := self._close()) and (error := running.take_error()):
             raise error
 
     def restart(self) -> None:
         """Replace the server, dead or alive, and wait until the new one is ready. It uses up none of `restarts`."""
         __tracebackhide__ = True
         with self._control:
-            entry = self._running_entry()
-            entry.call_off_watchdog()
-            entry.life.notice_death(certain=True)
-            entry.life.tell()
-            entry.life.state = "starting"
+            running = self._require_running()
+            running.stop_watchdog()
+            running.lifecycle.notice_death(certain=True)
+            running.lifecycle.mark_reported()
+            running.lifecycle.state = "starting"
             emit("restart", name=self.name, reason="asked")
-            entry.life.take_down()
-            self._bring_up(entry)
+            running.lifecycle.stop()
+            self._start_server(running)
 
     def wait_ready(self, timeout: float | None = None) -> None:
         """Wait out any restart, and then until `ready` passes: at most `timeout` seconds, or `start_timeout`.
@@ -165,64 +159,64 @@ class Service:
         __tracebackhide__ = True
         timeout = self._start_timeout if timeout is None else timeout
         _arguments.check_seconds("timeout", timeout, zero=True)
-        entry = self._running_entry()
-        life = entry.life
+        running = self._require_running()
+        lifecycle = running.lifecycle
         while True:
-            entry.settle(fresh=True)
+            running.await_health(fresh=True)
             with self._control:  # another thread may be in restart()
-                life.tell()
-                starts = life.starts
-                if life.state in ("failed", "stopped"):
-                    raise life.error(life.faults[-1].text if life.state == "failed" else "was stopped")
-            if life.await_ready(now() + timeout, threading.Event()):
-                if (life.state, life.starts) == ("up", starts):
+                lifecycle.mark_reported()
+                starts = lifecycle.starts
+                if lifecycle.state in ("failed", "stopped"):
+                    raise lifecycle.error(lifecycle.faults[-1].text if lifecycle.state == "failed" else "was stopped")
+            if lifecycle.await_ready(now() + timeout, threading.Event()):
+                if (lifecycle.state, lifecycle.starts) == ("up", starts):
                     return
-            elif (life.state, life.starts) == ("up", starts) and not life.server.death():
-                raise life.error(life.not_ready(timeout))
+            elif (lifecycle.state, lifecycle.starts) == ("up", starts) and not lifecycle.death():
+                raise lifecycle.error(lifecycle.not_ready(timeout))
 
     @property
-    def _life(self) -> Lifecycle:
-        if self._entry is None:
+    def _lifecycle(self) -> Lifecycle:
+        if self._running is None:
             raise ServiceError(f"service {self.name} has not been started: enter it with `with`, or call start()")
-        return self._entry.life
+        return self._running.lifecycle
 
-    def _running_entry(self) -> _roster.Entry:
-        if self._life and self._entry and _roster.is_running(self._entry):
-            return self._entry
+    def _require_running(self) -> registry.RunningService:
+        if self._lifecycle and self._running and registry.is_running(self._running):
+            return self._running
         raise ServiceError(f"service {self.name} is not running in this process")
 
-    def _bring_up(self, entry: _roster.Entry) -> None:
+    def _start_server(self, running: registry.RunningService) -> None:
         __tracebackhide__ = True
-        life = entry.life
+        lifecycle = running.lifecycle
         try:
-            up = life.bring_up(threading.Event())
+            up = lifecycle.start(threading.Event())
         except BaseException as error:
-            life.fail(f"could not be started: {type(error).__name__}", final=True)
-            life.tell()
-            life.take_down()
+            lifecycle.fail(f"could not be started: {type(error).__name__}", final=True)
+            lifecycle.mark_reported()
+            lifecycle.stop()
             raise
-        self._keeper_pid = life.server.keeper_pid
+        self._keeper_pid = lifecycle.server.keeper_pid if lifecycle.server else 0
         if up and (self._health or self._restarts):
-            entry.watchdog = Watchdog(life, self._health)
-            entry.watchdog.await_first_probe()
-        if life.state == "failed" and life.faults[-1].weight == "failure":
-            entry.call_off_watchdog()
-            life.tell()
-            life.take_down()
-            raise life.error(life.faults[-1].text)
+            running.watchdog = Watchdog(lifecycle, self._health)
+            running.watchdog.await_first_probe()
+        if lifecycle.state == "failed" and lifecycle.faults[-1].severity == "failure":
+            running.stop_watchdog()
+            lifecycle.mark_reported()
+            lifecycle.stop()
+            raise lifecycle.error(lifecycle.faults[-1].text)
 
-    def _close(self) -> _roster.Entry | None:
+    def _close(self) -> registry.RunningService | None:
         """None if there was nothing to end, as in a forked copy of the process that started the service."""
         with self._control:
-            if self._entry is None or not _roster.is_running(self._entry):
+            if self._running is None or not registry.is_running(self._running):
                 return None
             try:
-                self._entry.close()
+                self._running.close()
             finally:
                 if self._port:
                     self._port.release()
                     self._port_released = True
-            return self._entry
+            return self._running
 
     def _spec(self) -> Spec:
         def fill(text: str) -> str:

@@ -7,7 +7,7 @@ from types import FrameType
 
 import pytest
 
-from proctor.testing import _roster
+from proctor.testing._service import registry
 
 _NAME = "proctor-services"
 
@@ -43,7 +43,7 @@ def _running_config() -> pytest.Config | None:
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_setup() -> Generator[None, None, None]:
     __tracebackhide__ = True
-    _roster.before_test()
+    registry.before_test()
     return (yield)
 
 
@@ -51,21 +51,21 @@ def pytest_runtest_setup() -> Generator[None, None, None]:
 def pytest_runtest_call() -> Generator[None, None, None]:
     __tracebackhide__ = True
     yield
-    _roster.after_body()
+    registry.after_body()
 
 
 @pytest.hookimpl(wrapper=True, trylast=True)
 def pytest_runtest_teardown() -> Generator[None, None, None]:
     __tracebackhide__ = True
     yield
-    _roster.after_test()
+    registry.after_test()
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_runtest_makereport(call: pytest.CallInfo[None]) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
     if report.failed:
-        for title, text in _roster.sections(call.excinfo.value if call.excinfo else None):
+        for title, text in registry.sections(call.excinfo.value if call.excinfo else None):
             # As a part of the failure, it reaches JUnit files too, and --show-capture does not hide it.
             if add_section := getattr(report.longrepr, "addsection", None):
                 add_section(title, text)

@@ -6,7 +6,7 @@ import unittest
 from types import FrameType
 from typing import Any
 
-from proctor.testing import _roster
+from proctor.testing._service import registry
 
 _installed = False
 
@@ -21,7 +21,7 @@ def install() -> bool:
         _wrap_failure_text()
         for frame in callers:  # a test that is already under way missed the wrapper
             if frame.f_code.co_name == "run" and isinstance(case := frame.f_locals.get("self"), unittest.TestCase):
-                case._cleanups.insert(0, (_roster.after_test, (), {}))  # type: ignore[attr-defined]
+                case._cleanups.insert(0, (registry.after_test, (), {}))  # type: ignore[attr-defined]
                 break
     return bool(callers)
 
@@ -41,8 +41,8 @@ def _wrap_run() -> None:
 
     @functools.wraps(original)
     def run(self: unittest.TestCase, *args: Any, **kwargs: Any) -> Any:
-        _roster.before_test()
-        self.addCleanup(_roster.after_test)  # first in, so it runs after the test's own
+        registry.before_test()
+        self.addCleanup(registry.after_test)  # first in, so it runs after the test's own
         return original(self, *args, **kwargs)
 
     unittest.TestCase.run = run  # type: ignore[method-assign]
@@ -54,6 +54,6 @@ def _wrap_failure_text() -> None:
     @functools.wraps(original)
     def with_tails(self: unittest.TestResult, error: Any, *args: Any, **kwargs: Any) -> str:
         text: str = original(self, error, *args, **kwargs)
-        return text + "".join(f"\n{section.title}\n{section.text}\n" for section in _roster.sections(error[1]))
+        return text + "".join(f"\n{section.title}\n{section.text}\n" for section in registry.sections(error[1]))
 
     unittest.TestResult._exc_info_to_string = with_tails  # type: ignore[attr-defined]
