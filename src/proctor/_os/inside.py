@@ -32,16 +32,16 @@ def after_fork(action: Callable[[], None]) -> None:
 def obstacle_to_fork(ignore: Collection[int]) -> str:
     """Why this process must not serve as a template, or nothing. `ignore` are descriptors."""
     if sys.platform == "linux" and NATIVE_LINUX:
-        from .linux import fork
+        from . import forking
 
-        return fork.obstacle_to_fork(ignore)
+        return forking.obstacle_to_fork(ignore)
     return "this back end does not fork"
 
 
 def fork_under_keeper(line: int, log: str, foreground: bool) -> bool:
     """Fork a keeper that talks on `line`, and below it a new process. True in the new process. Closes `line`."""
     if sys.platform == "linux" and NATIVE_LINUX:
-        from .linux import fork
+        from . import forking
 
-        return fork.fork_under_keeper(line, log, foreground)
+        return forking.fork_under_keeper(line, log, foreground)
     raise OSError(obstacle_to_fork(()))

@@ -77,7 +77,7 @@ class KeeperProcess:
                 self._run_cleanups()
                 self._end_tree(0)
             for directory in self._directories:
-                from .files import remove_tree
+                from .directories import remove_tree
 
                 remove_tree(directory)
         Real.exit(0)

@@ -19,11 +19,6 @@ elif sys.platform == "linux" and NATIVE_LINUX:
 else:
     from .portable import processes as _system
 
-if sys.platform == "win32":
-    from .windows import control as _control
-else:
-    from .posix import control as _control
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
@@ -37,14 +32,14 @@ command = _system.command
 variable = _system.variable
 descendants = _system.descendants
 Births = _system.Births
-kill = _control.kill
-freeze = _control.freeze
-thaw = _control.thaw
-interrupt = _control.interrupt
-request_stack = _control.request_stack
-send_ctrl_c = _control.send_ctrl_c
-shares_terminal = _control.shares_terminal
-crash_name = _control.crash_name
+kill = _system.control.kill
+freeze = _system.control.freeze
+thaw = _system.control.thaw
+interrupt = _system.control.interrupt
+request_stack = _system.control.request_stack
+send_ctrl_c = _system.control.send_ctrl_c
+shares_terminal = _system.control.shares_terminal
+crash_name = _system.control.crash_name
 
 
 def is_alive(identity: Identity) -> bool:
@@ -78,7 +73,7 @@ def terminate(find: Callable[[], list[ProcessInfo]], grace: Callable[[], float])
     """
     begun = Real.monotonic()
     for each in find():
-        _control.ask_to_end(each)
+        _system.control.ask_to_end(each)
     pause = 0.001
     while (left := find()) and (waited := Real.monotonic() - begun) < grace() + KILL_PATIENCE:
         if waited >= grace():

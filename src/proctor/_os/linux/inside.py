@@ -12,7 +12,7 @@ from ..posix.inside import stdout_is_closed as stdout_is_closed
 from ..posix.inside import unlinked_file
 from ..real import Real
 from . import procfs
-from .processes import INTERRUPT_SIGNAL, STACK_SIGNAL
+from .processes import control
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,11 +23,11 @@ YAMA = "/proc/sys/kernel/yama/ptrace_scope"
 
 def on_interrupt(handler: Callable[[], None]) -> None:
     """Have `processes.interrupt` run `handler` in the main thread."""
-    signal.signal(INTERRUPT_SIGNAL, lambda *_: handler())
+    signal.signal(control.interrupt_signal, lambda *_: handler())
 
 
 def dump_stacks_on_request(descriptor: int) -> None:
-    faulthandler.register(STACK_SIGNAL, file=descriptor)
+    faulthandler.register(control.stack_signal, file=descriptor)
 
 
 def allow_tracing_by(pid: int) -> None:

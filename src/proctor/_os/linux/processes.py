@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import signal
 
+from ..posix.control import Control
 from ..posix.descriptors import out_of_the_way
 from ..process_info import ProcessInfo
 from ..real import Real
@@ -14,8 +15,6 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-STACK_SIGNAL = signal.SIGRTMAX - 3  # numbers that nothing else is likely to use
-INTERRUPT_SIGNAL = signal.SIGRTMAX - 4
 KERNEL_LISTS_CHILDREN = os.path.exists(f"/proc/self/task/{os.getpid()}/children")
 
 _EXITING = 0x4 | 0x400  # PF_EXITING and PF_SIGNALED
@@ -156,3 +155,6 @@ def send(process: ProcessInfo, *signals: int) -> None:
     finally:
         if pidfd is not None:
             Real.close(pidfd)
+
+
+control = Control(send, descendants, signal.SIGRTMAX - 4, signal.SIGRTMAX - 3)  # numbers that nothing is likely to use

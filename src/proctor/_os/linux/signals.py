@@ -4,7 +4,7 @@ import os
 import signal
 import struct
 
-from ..posix.job_control import suspend, watched_signals
+from ..posix.control import watched_signals
 from . import libc, processes
 
 _FROM_KERNEL = 0x80  # the si_code of what a terminal sends to its foreground group
@@ -35,7 +35,7 @@ class SignalSource:
         except BlockingIOError:
             return None
         if number == signal.SIGTSTP:
-            suspend(running)
+            processes.control.suspend(running)
         if number in (signal.SIGTSTP, signal.SIGCONT) or (code != _FROM_KERNEL and _is_a_test(sender)):
             return 0, False
         return number, code == _FROM_KERNEL

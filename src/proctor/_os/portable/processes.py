@@ -6,6 +6,7 @@ import os
 import resource
 import signal
 
+from ..posix.control import Control
 from ..posix.marked_tree import PID_REUSE, MarkedTree
 from ..process_info import Identity, ProcessInfo
 from ..real import Real
@@ -20,8 +21,6 @@ if TYPE_CHECKING:
     from psutil import Process
 
 MARKS_VARIABLE = "PROCTOR_TREES"  # a word for each tree that a process is in
-STACK_SIGNAL = signal.SIGIO  # macOS has no real-time signals, and these two are the least used of the rest
-INTERRUPT_SIGNAL = signal.SIGURG
 
 _STATES = {"running": "running", "disk-sleep": "in the kernel", "stopped": "stopped", "tracing-stop": "stopped"}
 _ENDED = "ended"
@@ -167,3 +166,7 @@ def send(process: ProcessInfo, *signals: int) -> None:
                 Real.kill(process.pid, number)
         except (ProcessLookupError, PermissionError):
             pass
+
+
+# macOS has no real-time signals, and these two are the least used of the rest.
+control = Control(send, descendants, signal.SIGURG, signal.SIGIO)

@@ -3,8 +3,9 @@
 import os
 import signal
 
-from ..posix.job_control import suspend, watched_signals
+from ..posix.control import watched_signals
 from ..posix.terminal import is_in_foreground
+from . import processes
 
 
 class SignalSource:
@@ -40,7 +41,7 @@ class SignalSource:
             return None
         self._continued = False
         if number == signal.SIGTSTP:
-            suspend(running)
+            processes.control.suspend(running)
         if number in (signal.SIGTSTP, signal.SIGCONT) or number not in self._handlers:
             return 0, False
         return number, number in (signal.SIGINT, signal.SIGQUIT) and is_in_foreground()

@@ -2,7 +2,7 @@
 
 import os
 
-from ..files import remove_tree, short_temp_directory
+from ..directories import remove_tree, short_temp_directory
 from ..posix.connection import Connection as Connection
 from ..posix.connection import accept_from, connect_to, listen_at
 from ..posix.connection import file_handle as file_handle

@@ -3,7 +3,7 @@
 import os
 import select
 
-from ..files import short_temp_directory
+from ..directories import short_temp_directory
 from ..real import Real
 
 

@@ -11,6 +11,7 @@ import signal
 from collections.abc import Callable
 from ctypes.wintypes import HANDLE
 
+from ..directories import short_temp_directory
 from ..real import Real
 from . import api
 from .control import event_name
@@ -55,8 +56,6 @@ def allow_tracing_by(pid: int) -> None:
 
 
 def anonymous_file() -> int:
-    from ..files import short_temp_directory
-
     path = os.path.join(short_temp_directory(), f"proctor-{os.urandom(8).hex()}")
     return Real.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL | os.O_BINARY | os.O_TEMPORARY)
 

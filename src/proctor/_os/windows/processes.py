@@ -10,6 +10,7 @@ from ..portable.library import command as command
 from ..portable.library import variable as variable
 from ..process_info import ProcessInfo, parents_first
 from . import api, jobs
+from . import control as control
 
 _STILL_RUNNING = 258  # WAIT_TIMEOUT
 _STILL_ACTIVE = 259

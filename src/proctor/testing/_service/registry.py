@@ -1,15 +1,12 @@
 """The services of this process, and what a test runner owes them at the edges of each test."""
 
 import atexit
-import os
-import sys
 import warnings
 from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from proctor._os.inside import after_fork
-from proctor.testing._directories import scratch
 from proctor.testing._errors import CrashWarning, ServiceError
 from proctor.testing._service.lifecycle import Lifecycle
 from proctor.testing._service.watchdog import Watchdog
@@ -65,30 +62,10 @@ _stopped: deque[RunningService] = deque(
 )  # stopped during this test, perhaps by the exception that fails it
 
 
-def register(running: RunningService) -> bool:
-    """False if no test runner is there to report on the service."""
+def register(running: RunningService) -> None:
     _running.append(running)
     atexit.unregister(_close_all)
     atexit.register(_close_all)  # last in, so it runs before the scratch directory is removed
-    if "pytest" in sys.modules:
-        from proctor.testing._service import pytest_hooks
-
-        if pytest_hooks.install():
-            return True
-    if "unittest" in sys.modules:
-        from proctor.testing._service import unittest_hooks
-
-        return unittest_hooks.install()
-    return False
-
-
-def new_log_path() -> str:
-    directory = None
-    if "pytest" in sys.modules:
-        from proctor.testing._service import pytest_hooks
-
-        directory = pytest_hooks.log_directory()
-    return os.path.join(directory or scratch(), f"service-{os.urandom(4).hex()}.log")
 
 
 def before_test() -> None:

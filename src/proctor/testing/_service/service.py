@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from proctor.testing import _arguments
 from proctor.testing._arguments import Argv
+from proctor.testing._directories import scratch
 from proctor.testing._errors import ServiceError, encodable, show_probe
 from proctor.testing._service import registry
 from proctor.testing._service.lifecycle import TAIL_LINES, Lifecycle, Spec
@@ -121,11 +123,12 @@ class Service:
                 raise ServiceError(f"service {self.name} is already running")
             if self._port_released:
                 self._port, self._port_released = None, False
-            path = self._log_path or registry.new_log_path()
+            path = self._log_path or _new_log_path()
             os.makedirs(os.path.dirname(path), exist_ok=True)
             self._running = running = registry.RunningService(Lifecycle(self._spec(), Log(path)))
             try:
-                self._reported = registry.register(running)
+                registry.register(running)
+                self._reported = _install_hooks()
                 self._start_server(running)
             except BaseException:
                 self._close()
@@ -236,6 +239,29 @@ class Service:
             restarts=self._restarts,
             grace=self._grace,
         )
+
+
+def _install_hooks() -> bool:
+    """False if no test runner is there to report on the service."""
+    if "pytest" in sys.modules:
+        from proctor.testing._service import pytest_hooks
+
+        if pytest_hooks.install():
+            return True
+    if "unittest" in sys.modules:
+        from proctor.testing._service import unittest_hooks
+
+        return unittest_hooks.install()
+    return False
+
+
+def _new_log_path() -> str:
+    directory = None
+    if "pytest" in sys.modules:
+        from proctor.testing._service import pytest_hooks
+
+        directory = pytest_hooks.log_directory()
+    return os.path.join(directory or scratch(), f"service-{os.urandom(4).hex()}.log")
 
 
 def _name_of(argv: list[str]) -> str:

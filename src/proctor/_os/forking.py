@@ -1,4 +1,4 @@
-"""Forking a new process from a template, below a keeper of its own."""
+"""Forking a new process from a template, below a keeper of its own. Only the Linux back end does."""
 
 from __future__ import annotations
 
@@ -10,13 +10,13 @@ import sys
 import warnings
 from collections.abc import Collection
 
-from ..keeper import KeeperProcess, Line
-from ..keeper_messages import Forked, Setup
-from ..posix.spawn import open_output, reap_keeper
-from ..process_info import FORKED_KEEPER, ProcessInfo
-from ..real import Real
-from . import libc, processes, procfs
-from .containment import Container
+from .keeper import KeeperProcess, Line
+from .keeper_messages import Forked, Setup
+from .linux import libc, processes, procfs
+from .linux.containment import Container
+from .posix.spawn import open_output, reap_keeper
+from .process_info import FORKED_KEEPER, ProcessInfo
+from .real import Real
 
 _keepers: list[int] = []  # those that this template has forked and not yet reaped
 
