@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 
@@ -33,3 +35,19 @@ def test_a_crash_is_retried_with_a_new_private_directory(project):
 
 def test_a_missing_program_is_named(project):
     assert "absent-tool could not be started" in project.run("absent-tool", command="exec").expect(127).output
+
+
+def test_the_streams_stay_apart_and_a_failure_keeps_their_ends(project):
+    script = "seq 100000; echo no licence >&2; exit 3"
+    project.command("sh", "-c", f"proctor exec --json out.json -- sh -c '{script}' >out 2>err").expect(3)
+    assert project.read("out").split() == [str(number) for number in range(1, 100_001)]
+    assert project.read("err").startswith("no licence\n")
+    output = json.loads(project.read("out.json"))["tests"][0]["attempts"][0]["output"]
+    assert output["stderr"] == "no licence\n"
+    assert output["stdout"].endswith("99999\n100000\n")
+    assert len(output["stdout"]) < 20_000
+
+
+def test_a_command_finds_out_that_its_reader_has_gone(project):
+    project.command("sh", "-c", "proctor exec --json out.json -- seq 1000000000 | head -1").expect(0)
+    assert json.loads(project.read("out.json"))["tests"][0]["attempts"][0]["signal"] == "SIGPIPE"

@@ -41,7 +41,8 @@ def sends(project, number):
 def test_a_signal_ends_the_tree_and_leaves_the_reports(project, mode, number, status):
     result = project.write(WAITS).run(*mode, during=sends(project, number)).expect(status)
     assert list(result.verdicts.values()) == ["passed", "not_run", "not_run"]
-    assert len(result.incidents("interrupted")) == 1 and not result.incidents("crash")
+    assert [each["subject"] for each in result.incidents("interrupted")] == ["test_a.py::test_waits"]
+    assert not result.incidents("crash")
     if number == signal.SIGINT:
         assert project.read("log").split() == ["begun", "finished"]
 
@@ -187,3 +188,34 @@ def test_workers_are_shown_live_on_a_terminal(project, terminal):
     project.write({"seen": ""})
     assert terminal.status() == 0
     assert "\x1b" not in project.proctor("run", "-n", "2").expect(0).output
+
+
+def test_a_cancelled_run_gives_the_running_tests_duration_and_stack(project):
+    project.write({"test_a.py": """
+        import pathlib, time
+        def wait_for_the_licence(): time.sleep(100)
+        def test_waits():
+            time.sleep(0.3)
+            pathlib.Path("ready").touch()
+            wait_for_the_licence()
+    """})  # fmt: skip
+    (incident,) = project.run(during=sends(project, signal.SIGTERM)).expect(143).incidents("interrupted")
+    assert incident["until"] - incident["at"] >= 0.3
+    assert "wait_for_the_licence" in incident["report"]
+
+
+def test_a_killed_run_names_the_running_test_and_leaves_no_private_directory(project):
+    project.write({"test_a.py": """
+        import os, pathlib, time
+        def test_waits():
+            pathlib.Path("cache").write_text(os.environ["CACHE"])
+            time.sleep(100)
+    """})  # fmt: skip
+    process = project.start("proctor", "run", "--private", "CACHE")
+    wait_for(lambda: any('"Began"' in each.read_text() for each in project.path.glob(".proctor/runs/*/journal.jsonl")))
+    directory = wait_for(lambda: (project.path / "cache").exists() and project.read("cache"))
+    assert os.path.isdir(directory)
+    process.kill()
+    project.finish(process)
+    wait_for(lambda: not os.path.exists(directory))
+    assert "test_a.py::test_waits" in project.proctor("report").expect(0).output
