@@ -1,10 +1,18 @@
+from importlib.metadata import entry_points
+
 import pytest
 from support import Project
 
 
 @pytest.fixture
-def project(tmp_path):
-    """An empty project in which every installed plugin is loaded."""
-    project = Project(tmp_path / "project")
-    project.unused_plugins.clear()
-    return project
+def project_with(tmp_path):
+    """Makes an empty project in which only these distributions' plugins are loaded, and proctor's."""
+
+    def make(folder, *distributions):
+        project, wanted = Project(tmp_path / folder), {*distributions, "pytest-proctor"}
+        installed = [(each.dist.name.replace("_", "-"), each.name) for each in entry_points(group="pytest11")]
+        assert wanted <= {distribution for distribution, _ in installed}
+        project.unused_plugins = [name for distribution, name in installed if distribution not in wanted]
+        return project
+
+    return make

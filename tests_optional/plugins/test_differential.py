@@ -7,8 +7,7 @@ import re
 from xml.etree import ElementTree
 
 import pytest
-from plugin_support import project_with
-from suites import SUITES
+from plugin_suites import SUITES
 from support import REPOSITORY, thorough
 
 STUCK = "import pytest, time\n@pytest.mark.timeout(0.3, func_only=True)\ndef test_middle(): time.sleep(100)"
@@ -40,9 +39,9 @@ def verdicts(junit):
     }
 
 
-def prepare(path, plugin, middle):
+def prepare(project_with, folder, plugin, middle):
     suite = SUITES[plugin]
-    project = project_with(path, plugin, *suite.needs, "pytest-timeout", "pytest-xdist")
+    project = project_with(folder, plugin, *suite.needs, "pytest-timeout", "pytest-xdist")
     return project.write({"test_a.py": suite.tests, "test_m.py": middle, "test_z.py": suite.tests} | suite.files)
 
 
@@ -50,9 +49,11 @@ def prepare(path, plugin, middle):
     ("plugin", "way"),
     [(name, way) if way == HARDEST.get(name, "crash") else thorough(name, way) for name in SUITES for way in WAYS],
 )
-def test_proctor_agrees_with_pytest(tmp_path, plugin, way):
+def test_proctor_agrees_with_pytest(tmp_path, project_with, plugin, way):
     suite, ((their_options, their_middle), (our_options, our_middle)) = SUITES[plugin], WAYS[way]
-    theirs, ours = prepare(tmp_path / "pytest", plugin, their_middle), prepare(tmp_path / "ours", plugin, our_middle)
+    their_options = their_options if suite.works_under_xdist else []
+    theirs = prepare(project_with, "theirs", plugin, their_middle)
+    ours = prepare(project_with, "ours", plugin, our_middle)
     expected = theirs.command("pytest", *their_options, *suite.arguments.split(), "--junitxml", tmp_path / "theirs.xml")
     assert expected.status in (0, 1), expected.output
     found = ours.run(*our_options, *suite.arguments.split()).expect(expected.status)

@@ -9,26 +9,32 @@ from typing import Any
 
 from .._os.real import Real
 
-_WORK_PER_SAVE = 40  # tests run this many times as long as the last save took, before the next
+_SAVING_SHARE = 0.025  # of the time, that may go on saving after every test
+_FIRST_ALLOWANCE = 0.05  # seconds of saving, before that share has earned any
 
 
 class CoverageSaver:
+    """It saves after each test while that is cheap enough, and otherwise about once a second."""
+
     def __init__(self, current: Callable[[], Any]) -> None:
         """`current` gives the `Coverage` object that is measuring."""
         self._current = current
-        self._due = 0.0
+        self._allowance = _FIRST_ALLOWANCE
+        self._saved_at = self._cost = 0.0
 
     def save_if_due(self) -> None:
         began = Real.monotonic()
-        if began < self._due:
+        waited = began - self._saved_at
+        if self._allowance + waited * _SAVING_SHARE < self._cost and waited < max(1.0, 10 * self._cost):
             return
         # `Coverage.save` would also search for files that never ran, and warn of them. A save that fails, say on a
         # fixture's fake file system, keeps its data for the next.
         with contextlib.suppress(Exception):
             self._current()._collector.flush_data()
-        ended = Real.monotonic()
-        cost = ended - began
-        self._due = ended + min(_WORK_PER_SAVE * cost, max(1.0, 10 * cost))
+        is_first, self._saved_at = not self._saved_at, Real.monotonic()
+        if not is_first:  # which makes the file, and says nothing of what the others cost
+            self._cost = self._saved_at - began
+            self._allowance = max(0.0, self._allowance + waited * _SAVING_SHARE - self._cost)
 
 
 class OwnCoverage:

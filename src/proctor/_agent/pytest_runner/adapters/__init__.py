@@ -15,6 +15,7 @@ from .base import Adapter
 # The plugin's module, and the module here whose `ADAPTER` serves it.
 _OPTIONAL = {
     "allure_pytest.plugin": "allure",
+    "pytest_bdd.plugin": "bdd",
     "pytest_benchmark.plugin": "benchmark",
     "pytest_cov.plugin": "cov",
     "pytest_dependency": "dependency",

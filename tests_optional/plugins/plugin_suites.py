@@ -15,6 +15,7 @@ class Suite:
     observe: Callable = lambda project, output: None  # what the plugin has left behind or printed
     files: dict[str, str] = field(default_factory=dict)
     needs: tuple[str, ...] = ()  # other distributions
+    works_under_xdist: bool = True  # if not, proctor's workers are held to a serial pytest
 
 
 def load(project, name):
@@ -176,6 +177,7 @@ SUITES = {
                 Then it holds 2
             """
         },
+        works_under_xdist=False,
     ),
     "pytest-benchmark": Suite(
         "def test_speed(benchmark): benchmark.pedantic(abs, (1,), rounds=3)",
