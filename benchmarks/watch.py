@@ -1,6 +1,7 @@
 """From a save to the verdict: `proctor watch` beside a fresh pytest, on one of networkx's test modules.
 
-It works on a copy of the installed networkx, and needs numpy and scipy installed too.
+Each works on its own copy of the installed networkx, in which the module has just been saved. Install networkx[default],
+as its developers do.
 """
 
 import argparse
@@ -23,9 +24,10 @@ def main() -> None:
     parser.add_argument("--module", default=MODULE)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
-        project = Path(name)
-        shutil.copytree(Path(importlib.util.find_spec("networkx").origin).parent, project / "networkx")
-        (project / "pytest.ini").touch()
+        project, other = Path(name, "watched"), Path(name, "plain")
+        for copy in (project, other):
+            shutil.copytree(Path(importlib.util.find_spec("networkx").origin).parent, copy / "networkx")
+            (copy / "pytest.ini").touch()
         arguments = ["-q", options.module]
         argv = [sys.executable, "-m", "proctor", "watch", *arguments]
         with subprocess.Popen(argv, cwd=project, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as watcher:
@@ -34,18 +36,20 @@ def main() -> None:
                 verdict = next(line for line in watcher.stdout if line.startswith(("proctor: green", "proctor: red")))
                 assert "green" in verdict, verdict
 
-            def save() -> None:
-                with (project / options.module).open("a", encoding="utf-8") as file:
+            def save(copy: Path) -> None:
+                with (copy / options.module).open("a", encoding="utf-8") as file:
                     file.write(f"# {time.time()}\n")
+
+            def run_watched() -> None:
+                save(project)
                 read_to_verdict()
 
             def run_pytest() -> None:
-                subprocess.run(
-                    [sys.executable, "-m", "pytest", *arguments], cwd=project, capture_output=True, check=True
-                )
+                save(other)
+                subprocess.run([sys.executable, "-m", "pytest", *arguments], cwd=other, capture_output=True, check=True)
 
             read_to_verdict()
-            times = medians({"watch": save, "pytest": run_pytest}, options.rounds)
+            times = medians({"watch": run_watched, "pytest": run_pytest}, options.rounds)
             watcher.communicate("q")
         show_ratio(f"a save of {options.module}", times, "watch", "pytest")
 

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-from _pytest import terminal
 
 # pytest's own plugins that read reports and name their outcomes. None of them runs a test or writes a file.
 _KEPT_PLUGINS = ("pytestconfig", "reports", "runner", "skipping", "subtests")
@@ -56,12 +55,15 @@ class Replay:
             yield
             return
         config, hook = self._config, self._config.hook
+        terminal = config.pluginmanager.get_plugin("terminal")
         for name, plugin in config.pluginmanager.list_name_plugin():
             if plugin and name not in _KEPT_PLUGINS and not any(plugin is each for each in self._objects):
                 config.pluginmanager.unregister(plugin)
         config.option.durations = None
+        if terminal:
+            vars(self._relay).update(pytest_report_teststatus=terminal.pytest_report_teststatus)
+            config.pluginmanager.register(terminal.TerminalReporter(config, self._relay.terminal), "terminalreporter")
         config.pluginmanager.register(self._relay)
-        config.pluginmanager.register(terminal.TerminalReporter(config, self._relay.terminal), "terminalreporter")
         self._session = pytest.Session.from_config(config)
         hook.pytest_configure.call_historic(kwargs={"config": config})
         reports.touch()
@@ -180,7 +182,6 @@ class _Relay:
     def __init__(self) -> None:
         self.report: pytest.TestReport | None = None
         self.terminal: Any = _Terminal()
-        self.pytest_report_teststatus = terminal.pytest_report_teststatus
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_makereport(self) -> pytest.TestReport | None:

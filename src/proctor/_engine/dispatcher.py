@@ -479,6 +479,7 @@ class Dispatcher:
         if state.keep:
             durations.remember(state.recorder.results.latest_tests())
         self._sessions.preloading.remember(on_disk=state.keep and job.settings.fast)
+        self._sessions.start_next_template()
 
     def _is_whole_suite(self) -> bool:
         """An override that matches no test is worth a word only if no part of the suite was left out."""

@@ -68,6 +68,10 @@ class Engine:
         finally:
             run.finish()
 
+    def poll(self) -> None:
+        """Between runs: let a template that is starting get on with its imports."""
+        self._resources.wait([], 0.0)
+
     def discard_templates(self) -> None:
         """What they have imported is out of date."""
         self._resources.launcher.end_job(keep_templates=False)

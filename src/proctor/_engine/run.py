@@ -66,6 +66,10 @@ class Run:
         """Stop this run as Ctrl-C would, but not the engine. Any thread may call it."""
         self._state.cancelled = True
 
+    @property
+    def is_cancelled(self) -> bool:
+        return self._state.cancelled
+
     def execute(self, job: Job, choose: Chooser | None = None) -> Step:
         """Raises UsageError if the job cannot be done as it is asked."""
         if self.is_interrupted:

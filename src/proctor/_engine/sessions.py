@@ -106,6 +106,14 @@ class Sessions:
             if not settings.private or settings.isolate != "none":
                 self._launcher.start_spare(self._worker_launch("gw0", Assignment("suite"), workers or 1, captures=True))
 
+    def start_next_template(self) -> None:
+        """Under `watch`, the template for the next run imports what this one has, while nobody is waiting for it."""
+        job = self._job
+        if job.warm and self._forks and not job.settings.private and not job.settings.gpus:
+            self.preloading = Preloading(self._state.resources, job)
+            launch = self._launch("main", self._record.log, job.output != "log", Assignment("suite"), {})
+            self._launcher.template_for(launch, self._template_imports(job.sys_path, preloads=True), "main")
+
     def renew_directories(self, session: Session) -> None:
         self._state.private.renew((self._job.round, session.name))
 
@@ -127,15 +135,18 @@ class Sessions:
         return self._environment.launch(self._argv, (self._job.round, name), log, attached, assignment.devices, changes)
 
     def _fork(self, launch: Launch, variables: dict[str, str], owner: object, preloads: bool) -> Process:
+        sys_path = tuple(self.configured.sys_path) if self.configured else self._job.sys_path
+        return self._launcher.fork_agent(launch, variables, self._template_imports(sys_path, preloads), owner)
+
+    def _template_imports(self, sys_path: tuple[str, ...], preloads: bool) -> commands.BecomeTemplate:
         settings = self._job.settings
-        imports = commands.BecomeTemplate(
+        return commands.BecomeTemplate(
             plugins=self._state.resources.plugins,
             preload=settings.preload if preloads else (),
             optional=self.preloading.modules if preloads else (),
-            sys_path=tuple(self.configured.sys_path) if self.configured else self._job.sys_path,
-            fast=settings.fast,
+            sys_path=sys_path,
+            fast=settings.fast or self._job.warm,
         )
-        return self._launcher.fork_agent(launch, variables, imports, owner)
 
     def _add(self, session: Session, title: str, launch: Launch) -> Session:
         job, configured = self._job, self.configured

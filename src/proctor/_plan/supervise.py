@@ -50,7 +50,8 @@ def run_request(engine: Engine, request: RunRequest, on_open: Callable[[Run], No
                 if task.job.runner == "pytest" and not task.skip_reason:
                     files += unwritten_junit(task.job.args, task.job.settings.env)
         summary = write_final_reports(summary, files, driver.junit_drafts)
-        _print_closing(summary, request, terminal)
+        if not driver.run.is_cancelled:  # the next run follows at once
+            _print_closing(summary, request, terminal)
     return summary
 
 

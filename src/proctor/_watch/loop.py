@@ -106,8 +106,7 @@ class _Loop:
             self._saves.whole_run_ended()
         self._run = None
         if not self._cancelled and not engine.interrupted:
-            scope = "that was a partial run; " if partial else ""
-            self._terminal.print(f"proctor: {scope}waiting for a save ({_KEYS})", "dim")
+            self._terminal.print(f"proctor: waiting for a save ({_KEYS})", "dim")
 
     def _describe(self, modules: set[Path] | None) -> str:
         if modules is None:
@@ -134,6 +133,7 @@ class _Loop:
             if self._selection.modules:  # read the imports now, while nobody waits for them
                 self._needed = self._graph.needed(self._selection.modules)
             while not engine.interrupted:
+                engine.poll()
                 if self._take_in(self._saves.take(_POLL)):
                     return ""
                 key = next_key().lower()

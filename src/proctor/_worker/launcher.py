@@ -66,16 +66,22 @@ class Launcher:
         self, launch: Launch, variables: dict[str, str], imports: commands.BecomeTemplate, owner: object
     ) -> Process:
         """`Process.template` is None afterwards if it had to be started directly."""
-        if not CAN_FORK or self.fork_obstacle:
+        if (template := self.template_for(launch, imports, owner)) is None:
             return self.start_agent(early.with_variables(launch, variables))
-        template = next((each for each in self._templates if each.suits(launch, imports)), None)
-        if template is None:
-            self._retire([each for each in self._templates if owner is not None and each.owner == owner])
-            self._templates.append(template := Template(self.start_agent(launch), launch, imports, owner))
         process = self._new_agent(early.new_token())
         link = early.link_variable(process.token, self._listener)[LINK_VARIABLE]
         template.request(ForkRequest(process, launch, variables, link))
         return process
+
+    def template_for(self, launch: Launch, imports: commands.BecomeTemplate, owner: object) -> Template | None:
+        """One is started unless there is one that suits. None where forking is not possible."""
+        if not CAN_FORK or self.fork_obstacle:
+            return None
+        template = next((each for each in self._templates if each.suits(launch, imports)), None)
+        if template is None:
+            self._retire([each for each in self._templates if owner is not None and each.owner == owner])
+            self._templates.append(template := Template(self.start_agent(launch), launch, imports, owner))
+        return template
 
     def guard_directory(self, process: Process, directory: str) -> None:
         """Have the process's keeper remove it, should the supervisor be killed."""
