@@ -43,13 +43,15 @@ def _load() -> object:
     spec = importlib.util.spec_from_file_location(_NAME, os.path.join(psutil_folder(), "__init__.py"))
     if not (psutil_folder() and spec and spec.loader):
         return None
+    # psutil's own get_procfs_path would look for psutil in sys.modules.
+    unmocked = {"os": SimpleNamespace(**vars(os)), "open": io.open, "get_procfs_path": lambda: "/proc"}
     try:
         spec.loader.exec_module(package := sys.modules.setdefault(_NAME, importlib.util.module_from_spec(spec)))
     except ImportError:  # it was built for another kind of interpreter
         return None
     finally:
         for name in [name for name in sys.modules if name.partition(".")[0] == _NAME]:
-            vars(sys.modules.pop(name)).update(os=SimpleNamespace(**vars(os)), open=io.open)
+            vars(sys.modules.pop(name)).update(unmocked)
     return package
 
 
