@@ -1,7 +1,7 @@
 """From a save to the verdict: `proctor watch` beside a fresh pytest, on one of networkx's test modules.
 
-Each works on its own copy of the installed networkx, in which the module has just been saved. Install networkx[default],
-as its developers do.
+Each works on its own copy of the installed networkx, in which the module has just been saved. Install
+networkx[default], as its developers do.
 """
 
 import argparse
