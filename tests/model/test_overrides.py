@@ -49,6 +49,7 @@ def test_an_override_without_tests_is_noted_only_for_a_whole_run():
     resolver.options("a1", [])
     assert resolver.notes(whole_run=True) == ["the override for b* matches no test"]
     assert resolver.notes(whole_run=False) == []
+    assert resolver.notes(whole_run=True, uncollected=["b.py"]) == []
 
 
 @pytest.mark.parametrize(

@@ -57,6 +57,10 @@ def test_a_secret_is_masked_however_it_is_spelt(name, spell):
         ("docker run -e DB_PASSWORD=x db", "docker run -e DB_PASSWORD=*** db"),
         ("assert 'fakeToken012...456789abcdef' == 1", "assert '***...***' == 1"),
         ("::add-mask::made-later\nusing made-later", "::add-mask::***\nusing ***"),
+        ("curl -H 'Authorization: Bearer abc.def-123' up", "curl -H 'Authorization: Bearer ***' up"),
+        ("curl -H 'X-Api-Key: abcdef' up", "curl -H 'X-Api-Key: ***' up"),
+        ("psql 'host=db password=x user=me'", "psql 'host=db password=*** user=me'"),
+        ("GET /a?page=2&access_token=x&sort=up", "GET /a?page=2&access_token=***&sort=up"),
         ("bad byte \udcff", "bad byte \\udcff"),
     ],
 )
@@ -65,7 +69,13 @@ def test_secrets_are_also_known_by_their_place(text, masked):
 
 
 @pytest.mark.parametrize(
-    "text", ["x --tokenizer bert --max-tokens 5 --token-file t", "x --token -v", "http://h:80/a@b"]
+    "text",
+    [
+        "x --tokenizer bert --max-tokens 5 --token-file t",
+        "x --token -v",
+        "http://h:80/a@b",
+        "log_in(password=given, n=1)",
+    ],
 )
 def test_other_text_stays(text):
     assert Masker(ENVIRONMENT)(text) == text

@@ -474,7 +474,8 @@ class Dispatcher:
         if obstacle := state.resources.launcher.fork_obstacle:
             self._record.note(f"each process is started afresh instead of forked: after the imports {obstacle}")
         if self._selected:
-            for note in self._setup.resolver.notes(whole_run=self._is_whole_suite()):
+            uncollected = [module.id for module in self._record.step.modules] + list(self._sessions.lost_modules)
+            for note in self._setup.resolver.notes(self._is_whole_suite(), uncollected):
                 self._record.note(note)
         if state.keep:
             durations.remember(state.recorder.results.latest_tests())
@@ -485,4 +486,5 @@ class Dispatcher:
         """An override that matches no test is worth a word only if no part of the suite was left out."""
         job, configured = self._job, self._sessions.configured
         is_part = job.name is not None or job.modules is not None or job.order is not None
-        return not is_part and configured is not None and configured.collects_all and not self.scheduler.halted
+        stopped_early = any(test.verdict == "not_run" for test in self._state.recorder.results.latest_tests())
+        return not is_part and configured is not None and configured.collects_all and not stopped_early

@@ -49,11 +49,16 @@ class OptionResolver:
             self._unmarked[found] = options
         return options
 
-    def notes(self, whole_run: bool) -> list[str]:
-        """What to tell the user once every test has been resolved. A part of a suite may well miss an override."""
+    def notes(self, whole_run: bool, uncollected: Sequence[str] = ()) -> list[str]:
+        """What to tell the user once every test has been resolved.
+
+        An override may be meant for another part of the suite, or for one of the `uncollected` modules.
+        """
         notes = []
         for index, each in enumerate(self._overrides):
-            if whole_run and index not in self._matched:
+            start = self._pieces[index][0]
+            may_match = any(start.startswith(module) or module.startswith(start) for module in uncollected)
+            if whole_run and index not in self._matched and not may_match:
                 notes.append(f"the override for {each.match} matches no test")
             elif index in self._matched and self._has_ended(each):
                 notes.append(

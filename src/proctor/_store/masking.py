@@ -30,6 +30,9 @@ _PLAIN_WORD = r"[A-Za-z][a-z_.-]{1,23}"  # a password such as "postgres" may als
 # A secret option's value, in a shell's command line or in the repr of a list of arguments.
 _OPTION_VALUE = rf"""((?<![\w-]){SECRET_OPTION}(?:=| +(?!-)|['"], (?!['"]-)))('[^'\n]+'|"[^"\n]+"|[^\s'"`]+)"""
 _ASSIGNMENT = r"""((?<![\w-])[A-Z0-9_]{0,40}(?:PASSWORD|PASSWD|TOKEN|SECRET|_KEY)=)('[^'\n]+'|"[^"\n]+"|[^\s'"`]+)"""
+_HEADER = r"""(?i)(\b(?:authorization: *(?:bearer|basic|token) +|x-[a-z-]{0,30}(?:key|token): *))([\w.~+/=-]{6,})"""
+# In a URL's query or a database's connection string. A keyword argument in a traceback ends in a comma or a bracket.
+_PARAMETER = r"""(?i)([?&][a-z_]{0,20}(?:token|secret|key)=|(?<![\w-])password=)([^\s'"`,()&;]+)(?=[\s'"`;&]|$)"""
 _ADD_MASK = r"(?m)^([ \t]*::add-mask::)(.+)"  # how a program tells GitHub Actions of a secret
 _CUT = r"( \[\.\.\. [\d,]+ characters left out \.\.\.\] |\.\.\.)"  # where proctor or pytest shortened a text
 
@@ -90,8 +93,8 @@ class Masker:
         if "://" in text:
             text = URL_PASSWORD.sub(rf"\1{MASK}", text)
         if may_name_a_secret(text):
-            text = re.sub(_OPTION_VALUE, _mask_value, text) if "-" in text else text
-            text = re.sub(_ASSIGNMENT, _mask_value, text) if "=" in text else text
+            for sign, pattern in (("-", _OPTION_VALUE), ("=", _ASSIGNMENT), ("=", _PARAMETER), (":", _HEADER)):
+                text = re.sub(pattern, _mask_value, text) if sign in text else text
         return clean(text)
 
     def name(self, name: str) -> str:

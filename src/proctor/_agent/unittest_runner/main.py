@@ -114,7 +114,7 @@ class _Program(unittest.TestProgram):
             captures=bool(self.buffer),
             maxfail=int(bool(self.failfast)),
             continues_after_errors=True,
-            collects_all=not start.args,
+            collects_all=set(start.args) <= {"discover", "-v", "-q", "-f", "-b", "--locals"},
         )
         self._link.send(configured)
 

@@ -230,6 +230,9 @@ class Result(unittest.TextTestResult):
             self._link.send(messages.FixtureError(f"{test}: {facts['message']}", facts.get("detail", "")))
             return True
         is_own, is_subtest = test is running.test, getattr(test, "test_case", None) is running.test
+        if is_subtest and error:  # its message and parameters, as in "[message] (size=1)"
+            which = text_of(test._subDescription())
+            facts |= {"message": f"{which} {facts['message']}", "detail": f"{which}\n{facts['detail']}"}
         outcome, phase = _OUTCOMES.get(method, "failed"), tracker.phase or "call"
         if error:
             tracker.note_error(error)
