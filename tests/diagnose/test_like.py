@@ -8,7 +8,7 @@ import pytest
 from proctor._diagnose.like import imitate
 from proctor._model.errors import UsageError
 from proctor._model.settings import Settings
-from proctor._model.summary import Attempt, Machine, Step, Summary, TestResult
+from proctor._model.summary import Attempt, Machine, MergedShard, Step, Summary, TestResult
 
 THERE = "/ci/work/app"
 
@@ -97,9 +97,8 @@ def test_options_are_taken_but_for_those_that_load_or_delete(record):
         record(settings=Settings(timeout=5, leaks="keep", load=10**6, shard=(1, 2), env=variables, **refused))
     )
     assert like.layer == {"timeout": 5, "leaks": "keep", "workers": 0, "env": {"MODE": "fast"}}
-    assert all(
-        word in like.sentences[1] for word in ("--wipe data", "--python ./evil", "LD_PRELOAD", "TOKEN", "--load")
-    )
+    assert all(word in like.sentences[1] for word in ("--wipe data", "--python ./evil", "LD_PRELOAD", "--load"))
+    assert like.masked == ["--env 'TOKEN=***'"]
 
 
 def test_a_command_is_shown_but_never_taken(record):
@@ -132,8 +131,43 @@ def test_each_workers_order(record):
 def test_the_round_and_the_shard_that_went_badly_are_taken(record):
     steps = [Step(runner="pytest", round=number, hash_seed=str(number)) for number in (1, 2, 3)]
     assert imitate(record(steps=steps, tests=[ran("a", "main", 0, "failed", round=2)])).hash_seed == "2"
-    tests = [ran("a", "shard1/main", 0), ran("b", "shard2/main", 0), ran("c", "shard2/main", 1, "crashed")]
-    assert imitate(record(tests=tests)).order == [["b", "c"]]
+
+
+def test_of_merged_shards_the_red_ones_facts_are_taken(record, project):
+    def shard(index, exit_code):
+        step = Step(runner="pytest", hash_seed=str(index), args=["-k", f"part{index}"])
+        machine = Machine(values={"TZ": f"Zone{index}"})
+        return MergedShard(
+            index=index, count=2, lane=f"shard{index}", exit_code=exit_code, steps=[step], machine=machine
+        )
+
+    tests = [ran("a", "shard1/main", 0, shard=1), ran("b", "shard2/main", 0, shard=2)]
+    tests += [ran("c", "shard2/main", 1, "crashed", shard=2)]
+    shards = [shard(1, 0), shard(2, 1)]
+    merged = Summary(exit_code=1, counts={}, tests=tests, steps=shards[0].steps, shards=shards)
+    (project.path / "merged.json").write_bytes(msgspec.json.encode(merged))
+    like = imitate("merged.json")
+    assert (like.order, like.hash_seed, like.args) == ([["b", "c"]], "2", ["-k", "part2"])
+    assert like.layer["env"]["TZ"] == "Zone2"
+
+
+@pytest.mark.parametrize("masked", ["--db-password=***", "--token ***", "--dsn=pg://me:***@db"])
+def test_masked_arguments_are_named_unless_the_user_gives_them(record, masked):
+    like = imitate(path := record(f"-q {masked}"))
+    assert like.args == ["-q"]
+    assert like.sentences[1].replace("'", "") == f"Masked as secrets in that run, so give them yourself: {masked}"
+    assert not imitate(path, args=masked.replace("***", "real").split()).masked
+
+
+def test_lower_limits_and_missing_variables_are_taken(record, monkeypatch):
+    monkeypatch.setenv("TZ", "Asia/Tokyo")
+    machine = Machine(variables=["HOME"], limits={"nofile": 64, "stack": -1, "bogus": 1})
+    path = record(machine=machine, settings=Settings(pin_seed=0, pin_date="some day"))
+    like = imitate(path)
+    assert (like.layer["ulimit"], like.layer["pin_seed"]) == (("nofile=64",), 0)
+    assert "TZ" in like.layer["unset_env"]
+    assert like.left_out == ["--pin-date 'some day'"]
+    assert "ulimit" not in imitate(path, "exec", ["true"]).layer
 
 
 def test_what_could_not_be_matched_is_said(record):

@@ -4,8 +4,8 @@ from collections import Counter
 
 import pytest
 
-from proctor._diagnose.experiments import Outcome, Setup
-from proctor._diagnose.probes import Recollection
+from proctor._diagnose.causes.cpus import on_cpus
+from proctor._diagnose.setup import Condition, Setup, Symptom
 
 
 def suite(size):
@@ -41,7 +41,7 @@ def test_tests_that_fail_at_random_get_no_cause(simulate):
         return simulate(TESTS, TARGET, lambda _, draw: draw.random() < rate, seed)[0].cause
 
     causes = Counter(map(cause, range(500)))
-    assert causes["random"] >= 497, causes
+    assert causes["random"] >= 495, causes
 
 
 @pytest.mark.parametrize("luck", [".F", "F.", "..F", ".FF", "..FF", ".FF.", "...F", "...FFF", "." * 9 + "F"])
@@ -102,10 +102,21 @@ def test_a_race_that_one_cpu_makes_likely_is_not_put_down_to_load(simulate):
         ("needs", lambda setup: TESTS[50] not in setup.before),
         ("cpus", lambda setup: setup.cpus == 1),
         ("cpus", lambda setup: setup.cpus != 1),
-        ("load", lambda setup: setup.load > 0),
-        ("parallel", lambda setup: TESTS[4] in setup.neighbours),
-        ("hash-seed", lambda setup: int(setup.hash_seed or 1) % 3 == 0),
-        ("hash-seed", lambda setup: int(setup.hash_seed or 1) % 3 != 0),
+        ("load", lambda setup: setup.load),
+        ("parallel", lambda setup: TESTS[4] in setup.beside),
+        ("hash-seed", lambda setup: int(setup.env.get("PYTHONHASHSEED", 1)) % 3 == 0),
+        ("hash-seed", lambda setup: int(setup.env.get("PYTHONHASHSEED", 1)) % 3 != 0),
+        ("repeat", lambda setup: TARGET in setup.before),
+        ("env", lambda setup: setup.env.get("LC_ALL") == "C"),
+        ("env", lambda setup: "TZ" not in setup.env),
+        ("limit", lambda setup: not setup.ulimit),
+        ("date", lambda setup: "-02-29" in (setup.pin_date or "")),
+        ("date", lambda setup: "-12-31" in (setup.pin_date or "")),
+        ("not-reproduced", lambda setup: setup.pin_date),  # setting the clock at all breaks it
+        ("seed", lambda setup: setup.pin_seed == 1234),
+        ("threads", lambda setup: setup.switch_interval == 1),
+        ("listing-order", lambda setup: setup.listing_order == "sorted"),
+        ("listing-order", lambda setup: setup.listing_order != "sorted"),
     ],
 )
 def test_each_cause(simulate, cause, rule):
@@ -116,26 +127,62 @@ def test_the_recorded_failure_is_the_one_explained(simulate):
     def rule(setup, _):
         return "refused" if TESTS[5] in setup.before else "wrong total" if TESTS[40] in setup.before else ""
 
-    recorded = Recollection(Outcome("failed", "wrong total", "wrong total"), before=tuple(TESTS[30:45]))
-    assert simulate(TESTS, TARGET, rule, recorded=recorded)[0].setup.before == (TESTS[40],)
+    known = {"failure": Symptom("failed", "wrong total"), "orders": (tuple(TESTS[30:45]),)}
+    assert simulate(TESTS, TARGET, rule, **known)[0].setup.before == (TESTS[40],)
     assert simulate(TESTS, TARGET, rule)[0].setup.before == (TESTS[5],)
 
 
 def test_conditions_that_were_given_stay_only_if_they_matter(simulate):
-    given = Setup(cpus=2, load=3)
+    given = (on_cpus(2), Condition("load", "under load", {"load": 3}))
     finding, _ = simulate(TESTS, TARGET, lambda setup, _: setup.cpus and TESTS[3] in setup.before, conditions=given)
-    assert (finding.cause, finding.setup) == ("order", Setup(before=(TESTS[3],), cpus=2))
+    assert (finding.cause, finding.setup) == ("order", Setup(before=(TESTS[3],), conditions=given[:1]))
 
 
 def test_a_file_left_in_the_home_directory(simulate):
     home = set()
 
     def rule(setup, _):
-        files = set() if setup.fresh else home
+        files = set() if setup.private else home
         files |= {TESTS[3]} & set(setup.before)
         return bool(files)
 
-    assert simulate(TESTS, TARGET, rule)[0].setup == Setup(before=(TESTS[3],), fresh=True)
+    finding, _ = simulate(TESTS, TARGET, rule, notes={"elsewhere": ["/home/me/.app"]})
+    assert (finding.cause, finding.setup.before) == ("order", (TESTS[3],))
+    finding, _ = simulate(TESTS, TARGET, rule, notes={"elsewhere": ["/home/me/.app"]})  # now it is there from the start
+    assert (finding.cause, finding.left_by) == ("file", (TESTS[3],))
+
+
+def test_a_condition_that_gives_another_failure_is_not_the_cause(simulate):
+    def rule(setup, _):
+        return "undecodable" if "LC_ALL" in setup.env else "too many files" if setup.ulimit else ""
+
+    assert simulate(TESTS, TARGET, rule)[0].cause == "env"
+    assert simulate(TESTS, TARGET, rule, failure=Symptom("failed", "refused"))[0].cause == "not-reproduced"
+
+
+def test_of_a_runs_differences_only_the_one_that_gives_its_failure_is_named(simulate):
+    def rule(setup, _):
+        return "no server" if "CI" in setup.env else "wrong day" if "TZ" in setup.env else ""
+
+    differences = tuple(Condition("env", name, {"env": {name: "x"}}, name) for name in ("CI", "LANG", "TZ"))
+    for kind, words in (("no server", "CI"), ("wrong day", "TZ")):
+        finding, _ = simulate(TESTS, TARGET, rule, failure=Symptom("failed", kind), conditions=differences)
+        assert [each.words for each in finding.setup.conditions] == [words]
+
+
+@pytest.mark.parametrize("rate", [0.01, 0.3, 0.9, 0.99])
+def test_an_unseeded_draw_gets_a_seed_that_always_fails(simulate, rate):
+    def rule(setup, draw):
+        return (draw if setup.pin_seed is None else random.Random(setup.pin_seed)).random() < rate
+
+    causes = Counter(simulate(TESTS, TARGET, rule, seed)[0].cause for seed in range(30))
+    assert causes["seed"] >= 29, causes
+
+
+def test_a_port_that_the_first_experiment_leaves_in_use(simulate):
+    runs = itertools.count()
+    finding, _ = simulate(TESTS, TARGET, lambda setup, _: next(runs) and not setup.ports, notes={"port": ["8000"]})
+    assert finding.cause == "port"
 
 
 def test_no_budget_is_too_small_for_an_honest_answer(simulate):

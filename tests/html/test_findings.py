@@ -62,7 +62,7 @@ def test_the_heading_of_why_can_be_pasted(tab, examples):
 def test_each_cause_has_its_own_title():
     pages = [
         why_page(diagnosis.Explanation(test="t", cause=cause, runs=0, reproduce=""))
-        for cause in diagnosis.Cause.__args__
+        for cause in diagnosis.CauseName.__args__
     ]
     assert len({page.split(b"<title>")[1].split(b"</title>")[0] for page in pages}) == len(pages)
 

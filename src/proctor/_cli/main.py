@@ -21,6 +21,7 @@ COMMANDS = {
     "report": "Show a recorded run.",
     "compare": "Tell whether a command fails more often under one condition than another.",
     "why": "Find out by experiment why a test fails.",
+    "hunt": "Look for flaky tests in a whole suite, and explain each.",
     "history": "Collect past results, and show which tests are flaky.",
     "doctor": "Say what this machine lets proctor do.",
     "schema": "Print the JSON Schema of the summary or of the settings.",

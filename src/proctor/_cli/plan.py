@@ -73,12 +73,13 @@ def _enter(folder: str) -> None:
 def _imitating(request: RunRequest, file: SettingsFile, plan: Plan, given: Layer) -> RunRequest:
     """Each step keeps its own arguments, and takes the rest from the step of its name in the other run."""
     from proctor._diagnose.like import choose_step, imitate_step
+    from proctor._report.merge.shards import one_shard
 
     tasks, preamble = [], []
     for task, step in zip(request.tasks, plan.steps, strict=True):
         job = task.job
         if job.settings.like and not task.skip_reason:
-            summary = load_run(job.settings.like)
+            summary = one_shard(load_run(job.settings.like))
             same = [each for each in summary.steps if (each.name, each.state) == (job.name, "ran")]
             model = min(same, key=lambda each: each.exit_code == 0) if same else choose_step(summary, job.runner)
             like = imitate_step(summary, model, job.runner, job.args, given)

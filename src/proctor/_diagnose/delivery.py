@@ -4,7 +4,7 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from proctor._model.diagnosis import Comparison, Explanation
+from proctor._model.diagnosis import Comparison, Explanation, Hunt
 from proctor._report.files import clear_reports, report_files, takes_stdout, write_reports
 from proctor._report.terminal.console import Line, Terminal
 
@@ -17,7 +17,9 @@ class Delivery:
         clear_reports(self._files)
         self.terminal = Terminal(sys.stderr if takes_stdout(self._files) else sys.stdout)
 
-    def hand_over(self, result: Comparison | Explanation, lines: Sequence[Line], stopped_by: int | None = None) -> int:
+    def hand_over(
+        self, result: Comparison | Explanation | Hunt, lines: Sequence[Line], stopped_by: int | None = None
+    ) -> int:
         try:
             write_reports(result, self._files)
         finally:

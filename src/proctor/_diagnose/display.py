@@ -1,4 +1,4 @@
-"""`compare` and `why` on a terminal: their progress, and their results."""
+"""`compare`, `why` and `hunt` on a terminal: their progress, and their results."""
 
 import contextlib
 import shutil
@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 
-from proctor._model.diagnosis import Comparison, Experiment, Explanation
+from proctor._model.diagnosis import Comparison, Experiment, Explanation, Hunt
 from proctor._model.statistics import show_interval, show_rate
 from proctor._model.text import plural, show_duration
 from proctor._report.terminal.console import Line, Terminal
@@ -16,6 +16,7 @@ from proctor._report.text import one_line
 Advance = Callable[[float, Callable[[], str]], None]  # how far it has come, and a way to get the words for that
 
 _GROUPS_SHOWN = 8
+_IDS_SHOWN = 50
 _BAR = 20  # columns
 _ERASE = "\x1b[K"  # the rest of the line
 
@@ -90,17 +91,57 @@ def explanation_lines(explanation: Explanation) -> list[Line]:
         layout.table([header, *map(_experiment_row, explanation.experiments)], "<<><><")
     _show_doubts(layout, explanation.not_established)
     layout.gap()
-    layout.text(f"test:      {one_line(explanation.test, 2000)}")
+    _show_answer(layout, explanation)
+    return layout.lines
+
+
+def hunt_lines(hunt: Hunt) -> list[Line]:
+    layout = Layout(full=True)
+    layout.heading(f"{plural(hunt.runs, 'run')} in {show_duration(hunt.duration)}")
+    rows = [
+        [each.name, f"{each.runs:,}", f"{each.failures:,} of {each.tests:,}", f"{each.duration:.1f}s"]
+        for each in hunt.rounds
+    ]
+    if rows:
+        layout.table([["the tests ran", "runs", "failed", "time"], *rows], "<>>>")
+    for first, *others in hunt.groups():
+        layout.gap()
+        _show_answer(layout, first)
+        _show_ids(layout, "also:", [each.test for each in others])
+    if hunt.always_failing:
+        layout.gap()
+        layout.text("Failed every time, and so not flaky:", style="bold")
+        _show_ids(layout, "", hunt.always_failing)
+    _show_doubts(layout, hunt.not_established)
+    layout.gap()
+    found = plural(len(hunt.findings), "flaky test") if hunt.findings else "no flaky test"
+    layout.text(f"proctor: {found} found among {plural(hunt.tests, 'test')}", style="bold")
+    return layout.lines
+
+
+def _show_answer(layout: Layout, explanation: Explanation) -> None:
+    _show_ids(layout, "test:", [explanation.test])
     if explanation.failure:
         layout.text(f"failure:   {one_line(explanation.failure)}")
     layout.text(f"cause:     {explanation.cause}. {one_line(explanation.finding, 2000)}", style="bold")
-    for culprit in explanation.culprits[:50]:
-        remark = " (its module's import is enough)" if culprit.partition("::")[0] in explanation.imports else ""
-        layout.text(f"culprit:   {one_line(culprit, 2000)}{remark}")
-    if more := explanation.culprits[50:]:
+    remark = " (its module's import is enough)"
+    _show_ids(
+        layout,
+        "culprit:",
+        [each + remark * (each.partition("::")[0] in explanation.imports) for each in explanation.culprits],
+    )
+    for change in explanation.state:
+        where = f", at {change.line}" if change.line else ""
+        layout.text(f"state:     {one_line(f'{change.name}: {change.before} -> {change.after}{where}', 2000)}")
+    if explanation.reproduce:
+        layout.text(f"reproduce: {explanation.reproduce}")
+
+
+def _show_ids(layout: Layout, label: str, ids: list[str]) -> None:
+    for each in ids[:_IDS_SHOWN]:
+        layout.text(f"{label:{11 if label else 2}}{one_line(each, 2000)}")
+    if more := ids[_IDS_SHOWN:]:
         layout.text(f"and {len(more):,} more; see --json", 11)
-    layout.text(f"reproduce: {explanation.reproduce}")
-    return layout.lines
 
 
 def _experiment_row(experiment: Experiment) -> list[str]:

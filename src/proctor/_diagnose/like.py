@@ -9,14 +9,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from proctor._agent.experiments import limits
+from proctor._config.command_line import split_options
 from proctor._config.resolve import merge
-from proctor._diagnose import vetting
+from proctor._diagnose import safe_arguments
+from proctor._diagnose.safe_arguments import Checkout
 from proctor._model.errors import UsageError
+from proctor._model.experiment import IN_PROCESS
 from proctor._model.secrets import MASK
 from proctor._model.settings import Settings
-from proctor._model.spelling import printable, show_option
+from proctor._model.spelling import option_words, printable, show_option
 from proctor._model.summary import BAD, Runner, Step, Summary, TestResult
 from proctor._model.text import plural, shorten
+from proctor._os.machine import allowed_cpus, usable_cpus
+from proctor._report.merge.shards import one_shard
 from proctor._store.runs import load_run
 
 _TAKEN = (
@@ -25,6 +31,7 @@ _TAKEN = (
     *("load", "repeat", "until_fail", "recheck", "timings"),
 )
 _REFUSED = ("wipe", "python", "preload", "require", "json", "junitxml")
+_VARIABLES = ("CI", "LANG", "LC_ALL", "OMP_NUM_THREADS", "TZ")  # whose values every summary has
 _MOST_PROCESSES = 256  # of workers, and of busy processes; no summary gets to start more
 _LONGEST_LIST = 12
 
@@ -38,25 +45,33 @@ class Imitation:
     hash_seed: str | None = None
     random_seed: int | None = None
     order: list[list[str]] | None = None
-    sentences: list[str] = field(default_factory=list)
+    description: str = ""
+    left_out: list[str] = field(default_factory=list)  # as they would be typed
+    masked: list[str] = field(default_factory=list)
+    unmatched: list[str] = field(default_factory=list)
+
+    @property
+    def sentences(self) -> list[str]:
+        """To print before the run: what will run, and how that differs from the recorded run."""
+        return [self.description, *self.omissions(), *(printable(f"Not matched: {each}.") for each in self.unmatched)]
+
+    def omissions(self) -> list[str]:
+        lists = {
+            "Left out, unless you give them yourself": self.left_out,
+            "Masked as secrets in that run, so give them yourself": self.masked,
+        }
+        return [printable(f"{title}: {shorten(' '.join(words), 2000)}") for title, words in lists.items() if words]
 
 
 def imitate(
     run: str, runner: Runner = "pytest", args: Sequence[str] = (), given: Mapping[str, Any] | None = None
 ) -> Imitation:
-    """How to run like RUN (an id, a directory or a summary file). Raises UsageError.
+    """How to run like RUN, which is an id, a directory or a summary file. Raises UsageError.
 
-    `args` are the user's own arguments for the runner, and `given` is the layer of the user's own options. Then:
-
-        like = imitate(settings.like, "pytest", rest, layer)
-        settings = resolve(like.layer, layer)          # the user's options win
-        Job("pytest", like.args, settings, hash_seed=like.hash_seed, random_seed=like.random_seed, order=like.order)
-
-    and print `like.sentences` first, as plain text, one a line. They say what will run, what was left out and what
-    could not be matched. `like.args` holds the user's arguments too. Of a plan or a repeated run, the first step that
-    went badly is taken. A command is never taken from a summary: for `exec`, `args` is the command and must be given.
+    `args` and `given` are the user's own arguments and options, which win. Of several steps, rounds or shards, the
+    first that went badly is taken. A command is never taken from a summary: for `exec`, `args` is the command.
     """
-    summary = load_run(run)
+    summary = one_shard(load_run(run))
     return imitate_step(summary, choose_step(summary, runner), runner, args, given or {})
 
 
@@ -70,14 +85,8 @@ def choose_step(summary: Summary, runner: Runner) -> Step:
     )
 
 
-def tests_of(summary: Summary, step: Step, target: str | None = None) -> list[TestResult]:
-    """The tests of one step on one machine. Of merged shards, that is the one with `target`, or else a bad test."""
-    tests = [test for test in summary.tests if (test.step, test.round) == (step.name, step.round)]
-    shards = {test.id: test.attempts[0].worker.rpartition("/")[0] for test in tests if test.attempts}
-    if len(set(shards.values())) < 2:
-        return tests
-    chosen = min((test for test in tests if test.attempts), key=lambda test: (test.id != target, not went_badly(test)))
-    return [test for test in tests if shards.get(test.id) == shards[chosen.id]]
+def tests_of(summary: Summary, step: Step) -> list[TestResult]:
+    return [test for test in summary.tests if (test.step, test.round) == (step.name, step.round)]
 
 
 def went_badly(test: TestResult) -> bool:
@@ -96,7 +105,7 @@ def worker_orders(tests: Sequence[TestResult]) -> list[list[TestResult]]:
 
 
 def _worker_of(test: TestResult) -> str:
-    return test.attempts[0].worker.rpartition("/")[2] if test.attempts else "gw0"
+    return test.attempts[0].worker if test.attempts else "gw0"
 
 
 def imitate_step(
@@ -104,55 +113,62 @@ def imitate_step(
 ) -> Imitation:
     own = merge([dict(given)])
     given = {name: getattr(own, name) for name in given}
-    checkout = vetting.Checkout(summary.cwd, step.root)
-    like, left_out, unmatched = Imitation(list(args)), list[str](), list[str]()
+    checkout = Checkout(summary.cwd, step.root)
+    like = Imitation(list(args))
     if runner == "exec" and not args:
         theirs = f" (it ran: {shorten(shlex.join(step.args), 300)})" if step.runner == "exec" else ""
         raise UsageError(printable(f"--like takes no command from a summary; give it after --{theirs}"))
     if step.runner != runner:
-        unmatched.append(f"that run used {step.runner}, not {runner}, so only its conditions are taken")
+        like.unmatched.append(f"that run used {step.runner}, not {runner}, so only its conditions are taken")
     elif runner != "exec":
-        _take_arguments(like, step, checkout, left_out)
+        _take_arguments(like, step, checkout)
         _take_order(like, step, tests_of(summary, step), given)
-    _take_options(like, step.settings, given, left_out)
-    _take_variables(like, summary, step.settings, given, checkout, left_out)
+    _take_options(like, step.settings, given)
+    _take_variables(like, summary, step.settings, given, checkout)
+    if runner != "exec":
+        _take_in_process_conditions(like, summary, step.settings, given)
     _take_seeds(like, step, given)
-    unmatched += _match_machine(like, summary, step, given) + _software_differences(step, given)
-
-    like.sentences = [_describe(like, summary, step, runner, given)]
-    if left_out:
-        like.sentences.append(f"Left out, unless you give them yourself: {shorten(' '.join(left_out), 2000)}")
-    like.sentences += [f"Not matched: {each}." for each in unmatched]
-    like.sentences = [printable(each) for each in like.sentences]
+    like.unmatched += _match_machine(like, summary, step, given) + _software_differences(step, given)
+    like.description = printable(_describe(like, summary, step, runner, given))
     return like
 
 
-def _take_arguments(like: Imitation, step: Step, checkout: vetting.Checkout, left_out: list[str]) -> None:
+def _take_arguments(like: Imitation, step: Step, checkout: Checkout) -> None:
     """The user's arguments come last, and their paths stand in for the run's."""
-    vet = vetting.vet_pytest_arguments if step.runner == "pytest" else vetting.vet_unittest_arguments
-    theirs = vet(step.args, checkout)
-    left_out += [shlex.quote(word) for word in theirs.left_out if word not in like.args]
-    if vet(like.args, vetting.Checkout(os.getcwd(), "")).targets:
+    sort_out = (
+        safe_arguments.safe_pytest_arguments if step.runner == "pytest" else safe_arguments.safe_unittest_arguments
+    )
+    theirs = sort_out(step.args, checkout)
+    like.left_out += [shlex.quote(word) for word in theirs.left_out if word not in like.args]
+    own_names = {word.partition("=")[0] for word in like.args}
+    if not own_names >= {word.partition("=")[0] for word in theirs.masked if word != MASK}:
+        like.masked += map(shlex.quote, theirs.masked)
+    if sort_out(like.args, Checkout(os.getcwd(), "")).targets:
         like.args = [*theirs.options, *like.args] if step.runner == "pytest" else [*like.args, *theirs.options]
     else:
         like.args = [*theirs.targets, *theirs.options, *like.args]
 
 
 def _take_order(like: Imitation, step: Step, tests: Sequence[TestResult], given: Mapping[str, Any]) -> None:
+    """A worker that ran nothing is kept, so that the others keep their names."""
     orders = worker_orders(tests)
+    if hidden := [test.id for test in tests if MASK in test.id]:
+        like.unmatched.append(
+            f"a secret is masked in the ids of these tests, so they may not be found: {_some(hidden)}"
+        )
     if not tests:
         like.layer["workers"] = max(0, min(step.workers, _MOST_PROCESSES))
     elif "workers" in given or len(orders) > _MOST_PROCESSES:
         started = sorted(tests, key=lambda test: test.attempts[0].start if test.attempts else float("inf"))
         like.order = [[test.id for test in started]]
     else:
-        seats = {f"gw{number}": list[str]() for number in range(min(step.workers, _MOST_PROCESSES))}
+        idle = {f"gw{number}": list[str]() for number in range(min(step.workers, _MOST_PROCESSES))}
         named = {_worker_of(order[0]): [test.id for test in order] for order in orders}
-        like.order = list((seats | named if named.keys() <= seats.keys() else named).values())  # idle ones keep a seat
+        like.order = list((idle | named if named.keys() <= idle.keys() else named).values())
         like.layer["workers"] = len(like.order) if step.workers else 0
 
 
-def _take_options(like: Imitation, settings: Settings, given: Mapping[str, Any], left_out: list[str]) -> None:
+def _take_options(like: Imitation, settings: Settings, given: Mapping[str, Any]) -> None:
     defaults = Settings()
     for name in _TAKEN:
         if (value := getattr(settings, name)) == getattr(defaults, name):
@@ -160,12 +176,12 @@ def _take_options(like: Imitation, settings: Settings, given: Mapping[str, Any],
         if _is_sound(name, value):
             like.layer[name] = value
         else:
-            left_out.append(show_option(name, value))
+            like.left_out.append(show_option(name, value))
     if private := tuple(name for name in settings.private if name.isidentifier()):
         like.layer["private"] = private
     for name in _REFUSED:
         if (value := getattr(settings, name)) and name not in given:
-            left_out.append(show_option(name, value))
+            like.left_out.append(show_option(name, value))
 
 
 def _is_sound(name: str, value: Any) -> bool:
@@ -185,23 +201,46 @@ def _take_variables(
     summary: Summary,
     settings: Settings,
     given: Mapping[str, Any],
-    checkout: vetting.Checkout,
-    left_out: list[str],
+    checkout: Checkout,
 ) -> None:
     own, taken = given.get("env", {}), {}
-    for name in ("CI", "LANG", "LC_ALL", "OMP_NUM_THREADS", "TZ"):
+    for name in _VARIABLES:
         value = summary.machine.values.get(name)
-        if value is not None and value != os.environ.get(name) and re.fullmatch(r"(\w[\w.@,:+/-]*)?", value):
+        if value is None and name in os.environ and summary.machine.variables and name.startswith("L"):
+            taken[name] = ""  # Python reads the locale before proctor could remove the variable; empty counts as unset
+        elif value is not None and value != os.environ.get(name) and re.fullmatch(r"(\w[\w.@,:+/-]*)?", value):
             taken[name] = value
     for name, value in settings.env.items():
-        here = None if vetting.is_loader_variable(name) or MASK in value else checkout.translate(value)
+        here = None if safe_arguments.is_loader_variable(name) or MASK in value else checkout.translate(value)
         if here is not None:
             taken[name] = here if os.path.isabs(value) else value
         elif name not in own:
-            left_out.append(show_option("env", {name: value}))
+            (like.masked if MASK in value else like.left_out).append(show_option("env", {name: value}))
     taken.pop("PYTHONHASHSEED", None)
     if taken := {name: value for name, value in taken.items() if name not in own}:
         like.layer["env"] = taken
+
+
+def _take_in_process_conditions(
+    like: Imitation, summary: Summary, settings: Settings, given: Mapping[str, Any]
+) -> None:
+    """The run's own options, its lower resource limits, and the absence of variables that are set here."""
+    here, machine = limits.current(), summary.machine
+    lower = [
+        f"{name}={value}"
+        for name, value in machine.limits.items()
+        if name in here and value >= 0 and (here[name] == limits.UNLIMITED or value < here[name])
+    ]
+    known = {*machine.variables, *like.layer.get("env", ()), *given.get("env", ())}
+    absent = [name for name in _VARIABLES if machine.variables and name in os.environ and name not in known]
+    wanted = {name: getattr(settings, name) for name in IN_PROCESS}
+    wanted |= {"ulimit": (*lower, *settings.ulimit), "unset_env": (*absent, *settings.unset_env)}
+    for name, value in wanted.items():
+        if value not in (None, ()):
+            try:
+                like.layer |= split_options(option_words(name, value))[0]  # this checks the values
+            except UsageError:
+                like.left_out.append(show_option(name, value))
 
 
 def _take_seeds(like: Imitation, step: Step, given: Mapping[str, Any]) -> None:
@@ -213,10 +252,10 @@ def _take_seeds(like: Imitation, step: Step, given: Mapping[str, Any]) -> None:
 
 def _match_machine(like: Imitation, summary: Summary, step: Step, given: Mapping[str, Any]) -> list[str]:
     unmatched = []
-    there, here = step.cpus or summary.machine.cpus, len(os.sched_getaffinity(0))
-    if "cpus" not in given and 0 < there < here:
+    there, here = step.cpus or summary.machine.cpus, usable_cpus()
+    if "cpus" not in given and 0 < there < here and allowed_cpus():
         like.layer["cpus"] = there
-    elif "cpus" not in given and there > here:
+    elif "cpus" not in given and 0 < there != here:
         unmatched.append(f"it had {there} CPUs, and this machine has {here}")
     if summary.machine.gpus or step.settings.gpus:
         from proctor._os.gpus import visible_gpus

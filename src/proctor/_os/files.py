@@ -30,6 +30,22 @@ def account_home() -> str | None:
         return None
 
 
+def is_open_elsewhere(path: str) -> bool:
+    """Whether some process has the file open. Only Linux can tell, by refusing a lease on it; elsewhere it is False."""
+    if sys.platform != "linux":
+        return False
+    import fcntl
+    import signal
+
+    try:
+        with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+            fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # SIGIO, for a lease that is broken, would end proctor
+            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
 class OutputFile:
     """A temporary file for a command's output. Where none can be made, as on a full disk, the output is dropped."""
 

@@ -3,10 +3,12 @@
 | topic | values |
 |---|---|
 | wrote, moved | the project's files that were written or removed; its folders that were renamed or removed whole |
-| opened | the project's files and folders that a test opened, listed or made |
-| elsewhere | the same for paths in the home or temporary directory |
+| made | what was made under a fixed name in the temporary directory |
+| elsewhere | the paths in the home or temporary directory that a test opened, listed or made |
+| found | with "lookups": the project's files and folders that a test looked for, and that were there |
 | variable, port | the variables that the user's code read, and the fixed ports that it bound |
-| used | "child", "files", "listing", "random", "threads" |
+| used | "child", "listing", "random", "threads" |
+| shares | the tests that wrote such files, bound such ports or started a child, and so may disturb another run |
 """
 
 from __future__ import annotations
@@ -25,45 +27,52 @@ from .base import Context, Listener, is_users_frame
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT
 _CHILD_EVENTS = ("subprocess.Popen", "os.system", "os.fork", "os.forkpty", "os.posix_spawn", "os.spawn")
 _THREAD_EVENTS = ("_thread.start_new_thread", "_thread.start_joinable_thread")
-_CHANGING_EVENTS = ("os.remove", "os.rmdir", "os.mkdir", "os.chmod", "os.utime", "os.truncate", "sqlite3.connect")
+_CHANGING_EVENTS = ("os.remove", "os.rmdir", "os.mkdir", "os.chmod", "os.utime", "sqlite3.connect")
 _READERS = ("get", "getenv", "__contains__")  # of a variable, in the standard library
-_MOST_OPENED = 200
+_MOST_PATHS = 200
 
 
-def start(_: object, context: Context) -> Listener:
-    return _Activity(context)
+def start(mode: str, context: Context) -> Listener:
+    return _Activity(context, lookups=mode == "lookups")
 
 
 class _Activity(Listener):
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, lookups: bool) -> None:
         self._context = context
-        self._in_test = False
+        self._lookups = lookups
+        self._test = ""  # the one that is running
         self._random_state = random.getstate
         self._last_random = self._random_state()
         self._paths = os.getcwd, os.path.join, os.path.normpath, os.fsdecode  # before a test can replace them
-        self._outside = (os.path.expanduser("~"), tempfile.gettempdir())
+        self._lstat = os.lstat
+        self._new: set[str] = set()  # the project's paths that this process has made
+        self._temporary = os.path.join(tempfile.gettempdir(), "")
+        self._outside = (os.path.join(os.path.expanduser("~"), ""), self._temporary)
         tempfile.tempdir = None  # `gettempdir` remembers its answer, and a conftest may yet set TMPDIR
         self._unique: deque[str] = deque(maxlen=50)  # the latest paths that tempfile chose, which no other run shares
         self._handlers: dict[str, Callable[..., None]] = {
-            **dict.fromkeys(_CHILD_EVENTS, lambda *_: context.note("used", "child")),
+            **dict.fromkeys(_CHILD_EVENTS, self._start_child),
             **dict.fromkeys(_THREAD_EVENTS, lambda *_: context.note("used", "threads")),
-            **dict.fromkeys(_CHANGING_EVENTS, lambda path, *_: self._touch(path, "wrote")),
+            **dict.fromkeys(_CHANGING_EVENTS, self._change),
             **dict.fromkeys(("os.link", "os.symlink"), lambda _, path, *__: self._touch(path, "wrote")),
             **dict.fromkeys(("os.listdir", "os.scandir"), self._list),
             **dict.fromkeys(("tempfile.mkstemp", "tempfile.mkdtemp"), lambda path: self._unique.append(str(path))),
             "open": lambda path, _, flags: self._touch(path, "wrote" if flags & _WRITING else None),
+            "os.truncate": lambda path, _: self._touch(path, "wrote"),
             "os.rename": self._rename,
             "shutil.rmtree": lambda path, *_: self._touch(path, "moved"),
             "socket.bind": self._bind,
         }
         sys.addaudithook(self._audit)
         self._watch_variables()
+        if lookups:
+            self._watch_lookups()
 
     def before_test(self, test_id: str) -> None:
-        self._in_test = True
+        self._test = test_id
 
     def after_test(self, test_id: str) -> None:
-        self._in_test = False
+        self._test = ""
         if self._random_state() != self._last_random or "numpy.random" in sys.modules:
             self._context.note("used", "random")
 
@@ -73,25 +82,52 @@ class _Activity(Listener):
                 handler(*args)
 
     def _touch(self, path: Any, change: str | None) -> None:
-        if isinstance(path, int) or not (change or self._in_test):
+        """It is called before the access takes place."""
+        if isinstance(path, int) or not (change or self._test):
             return
         getcwd, join, normpath, fsdecode = self._paths
         full = normpath(join(getcwd(), fsdecode(path)))
-        if "__pycache__" in full:
+        if "__pycache__" in full or "site-packages" in full:
             return
-        context, relative = self._context, self._context.in_project(full)
-        if change and relative:
+        if relative := self._context.in_project(full):
+            self._touch_in_project(full, relative, change)
+        elif self._test and full.startswith(self._outside) and not full.startswith(tuple(self._unique)):
+            self._touch_elsewhere(full, change)
+
+    def _touch_in_project(self, full: str, relative: str, change: str | None) -> None:
+        context = self._context
+        if self._lookups and self._test and not full.endswith(".py") and self._exists(full):
+            if relative not in self._new and len(context.noted["found"]) < _MOST_PATHS:
+                context.note("found", relative)
+        elif self._lookups and change and not self._exists(full):
+            self._new.add(relative)
+        if change:
             context.note(change, relative)
-        if not self._in_test or full in self._outside or full.startswith(tuple(self._unique)):
+            context.note("shares", self._test)
+
+    def _touch_elsewhere(self, full: str, change: str | None) -> None:
+        context = self._context
+        if "pytest-of-" in full[len(self._temporary) :] or full.endswith(".py") or context.root.startswith(full):
             return
-        if not relative and "pytest-of-" in full:  # tmp_path
-            return
-        if change and (relative or full.startswith(self._outside)):
-            context.note("used", "files")
-        if not full.endswith(".py") and "site-packages" not in full:
-            topic = "opened" if relative else "elsewhere" if full.startswith(self._outside) else None
-            if topic and len(context.noted[topic]) < _MOST_OPENED:
-                context.note(topic, relative or full)
+        if len(context.noted["elsewhere"]) < _MOST_PATHS:
+            context.note("elsewhere", full)
+        if change:
+            context.note("shares", self._test)
+        if change and full.startswith(self._temporary) and not self._exists(full):
+            context.note("made", full)
+
+    def _exists(self, path: str) -> bool:
+        try:
+            self._lstat(path)
+        except OSError:
+            return False
+        return True
+
+    def _change(self, path: Any, *more: object) -> None:
+        """The last argument is a folder's descriptor where the path is relative to one, as within `shutil.rmtree`."""
+        folder = more[-1] if more else -1
+        if folder == -1 or os.path.isabs(path):
+            self._touch(path, "wrote")
 
     def _rename(self, source: Any, target: Any, *_: object) -> None:
         self._touch(source, "moved")
@@ -99,13 +135,31 @@ class _Activity(Listener):
 
     def _list(self, path: Any) -> None:
         caller = sys._getframe(2).f_globals.get("__name__", "")
-        if self._in_test and not caller.startswith(("importlib", "_frozen_importlib", "_pytest", "_proctor")):
+        if self._test and not caller.startswith(("importlib", "_frozen_importlib", "_pytest", "_proctor")):
             self._context.note("used", "listing")
             self._touch(path or os.curdir, None)
 
     def _bind(self, _: object, address: Any) -> None:
         if isinstance(address, tuple) and address[1]:
             self._context.note("port", str(int(address[1])))
+            self._context.note("shares", self._test)
+
+    def _start_child(self, *_: object) -> None:
+        self._context.note("used", "child")
+        self._context.note("shares", self._test)
+
+    def _watch_lookups(self) -> None:
+        """`os.path.exists` and its like raise no audit event. Only a run whose verdict does not count is so changed."""
+
+        def watched(real: Callable[..., Any]) -> Callable[..., Any]:
+            def call(path: Any, *args: Any, **options: Any) -> Any:
+                with contextlib.suppress(Exception):
+                    self._touch(path, None)
+                return real(path, *args, **options)
+
+            return call
+
+        os.stat, os.lstat = watched(os.stat), watched(os.lstat)
 
     def _watch_variables(self) -> None:
         environ, context = os.environ, self._context

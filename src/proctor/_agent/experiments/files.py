@@ -28,8 +28,8 @@ class Stamp(NamedTuple):
     modified: int = 0  # nanoseconds
 
 
-def scan(root: str) -> dict[str, Stamp]:
-    """Every file and folder, by its relative path. Raises OverflowError past MOST_FILES."""
+def scan(root: str, bounded: bool = True) -> dict[str, Stamp]:
+    """Every file and folder, by its relative path. If `bounded`, raises OverflowError past MOST_FILES."""
     found: dict[str, Stamp] = {}
     folders = [""]
     for folder in folders:
@@ -43,15 +43,12 @@ def scan(root: str) -> dict[str, Stamp]:
                 continue
             path = os.path.join(folder, entry.name)
             with contextlib.suppress(OSError):
-                mode, size, modified = (
-                    (info := entry.stat(follow_symlinks=False)).st_mode,
-                    info.st_size,
-                    info.st_mtime_ns,
-                )
-                found[path] = Stamp(mode) if stat.S_ISDIR(mode) else Stamp(mode, size, modified)
+                info = entry.stat(follow_symlinks=False)
+                mode = info.st_mode
+                found[path] = Stamp(mode) if stat.S_ISDIR(mode) else Stamp(mode, info.st_size, info.st_mtime_ns)
                 if stat.S_ISDIR(mode) and entry.name != BYTECODE:
                     folders.append(path)
-        if len(found) > MOST_FILES:
+        if bounded and len(found) > MOST_FILES:
             raise OverflowError(f"{root} holds more than {MOST_FILES:,} files")
     return found
 

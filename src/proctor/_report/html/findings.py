@@ -1,15 +1,35 @@
-"""The pages of `compare`, `why` and `history show`: rates of failure, each with its interval drawn."""
+"""The pages of `compare`, `why`, `hunt` and `history show`: rates of failure, each with its interval drawn."""
 
 import math
 import shlex
 from collections.abc import Iterable
 
-from proctor._model.diagnosis import Comparison, Explanation
+from proctor._model.diagnosis import CauseName, Comparison, Explanation, Hunt
 from proctor._model.history_view import History, TestHistory
 from proctor._report.html.page import render
 
 _STYLES = ("findings.css",)
 _MOST_TESTS = 1000  # rows of the ranking; the worst come first
+_TITLES: dict[CauseName, str] = {
+    "always": "It always fails",
+    "order": "It fails after other tests",
+    "needs": "It needs other tests to run first",
+    "repeat": "It fails the second time",
+    "cpus": "It fails on fewer CPUs",
+    "load": "It fails under load",
+    "parallel": "It fails beside other tests",
+    "hash-seed": "It depends on the hash seed",
+    "file": "It trips on a file from an earlier run",
+    "port": "Its port is in use",
+    "env": "It depends on the environment",
+    "limit": "It runs into a resource limit",
+    "date": "It depends on the date",
+    "seed": "It depends on a random seed",
+    "threads": "Its threads race",
+    "listing-order": "It depends on the order of a folder's listing",
+    "random": "It fails at random",
+    "not-reproduced": "Not reproduced",
+}
 
 
 class Scale:
@@ -48,7 +68,12 @@ def _compare_arguments(comparison: Comparison) -> list[str]:
 
 def why_page(explanation: Explanation) -> bytes:
     command = shlex.join(["proctor", "why", explanation.test])
-    return render("why.html", styles=_STYLES, explanation=explanation, command=command, Scale=Scale)
+    return render("why.html", styles=_STYLES, explanation=explanation, command=command, titles=_TITLES, Scale=Scale)
+
+
+def hunt_page(hunt: Hunt) -> bytes:
+    command = shlex.join(["proctor", "hunt", *hunt.command])
+    return render("hunt.html", styles=_STYLES, hunt=hunt, command=command, titles=_TITLES, Scale=Scale)
 
 
 def history_page(view: History) -> bytes:

@@ -5,11 +5,11 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Any, TypeVar
 
-from proctor._diagnose.experiments import Lab, Setup
+from proctor._diagnose.experiments import SetupRunner
+from proctor._diagnose.setup import Setup
 
 Item = TypeVar("Item")
 
-_CONDITIONS = ("random_seed", "hash_seed", "load", "cpus")
 _MOST_CULPRITS = 8  # with more, the cause is the sheer number of tests, and singling them out would take for ever
 _RUNS_TO_CONFIRM = 10
 
@@ -21,19 +21,25 @@ class _ShortOfTime(Exception):
 class Narrowing:
     """`best` is the smallest setup so far.
 
-    A hopeful narrowing takes it that one test is to blame and that every run tells the truth, so it spends one run on
+    A quick narrowing assumes that one test is to blame and that every run tells the truth, so it spends one run on
     each halving, and its result is a guess. Otherwise nothing is dropped until `shows` has seen the symptom without it.
     """
 
     def __init__(
-        self, lab: Lab, target: str, start: Setup, base: Setup, shows: Callable[[Setup], bool], hopeful: bool = False
+        self,
+        runner: SetupRunner,
+        target: str,
+        start: Setup,
+        base: Setup,
+        shows: Callable[[Setup], bool],
+        quick: bool = False,
     ) -> None:
         self.best = start
         self.complete = True
-        self._lab, self._target, self._base, self._shows, self._hopeful = lab, target, base, shows, hopeful
+        self._runner, self._target, self._base, self._shows, self._quick = runner, target, base, shows, quick
         try:
             self._narrow_conditions()
-            self._narrow_neighbours()
+            self._narrow_other_workers()
             if not self.best.beside:
                 self._narrow_predecessors()
                 self._narrow_imports()
@@ -48,20 +54,22 @@ class Narrowing:
             return True
         if setup == self._base:
             return False
-        if self._lab.time_left() < _RUNS_TO_CONFIRM * self._lab.estimate(self._base):
+        if self._runner.time_left() < _RUNS_TO_CONFIRM * self._runner.estimate(self._base):
             raise _ShortOfTime
         if shown := self._shows(setup):
             self.best = setup
         return shown
 
     def _narrow_conditions(self) -> None:
-        present = [name for name in _CONDITIONS if getattr(self.best, name) != getattr(self._base, name)]
-        if present:
+        added = [each for each in self.best.conditions if each not in self._base.conditions]
+        if added:
             self._try(before=(), beside=(), imports=(), imports_in_turn=False)
-        for name in present:
-            self._try(**{name: getattr(self._base, name)})
+        if len(added) > 1 and self._try(conditions=self._base.conditions):
+            return
+        for condition in added:
+            self._try(conditions=self.best.minus(condition).conditions)
 
-    def _narrow_neighbours(self) -> None:
+    def _narrow_other_workers(self) -> None:
         """The tests that run before it stay as they are: they decide when it starts."""
         if not self.best.beside or self._try(beside=()):
             return
@@ -76,16 +84,18 @@ class Narrowing:
     def _narrow_predecessors(self) -> None:
         if not self.best.before:
             return
-        if self._hopeful:
+        if self._quick:
             self.best = replace(self.best, imports=())
         elif not self._try(imports=()) and self._try(before=()):
+            return
+        if self.best.before[-1:] == (self._target,) and self._try(before=(self._target,)):
             return
         self._shrink(self.best.before, lambda tests: {"before": tuple(tests)})
 
     def _narrow_imports(self) -> None:
         if self.best.imports is None:
-            present = {self._lab.module_of(test) for test in (*self.best.before, self._target)}
-            others = tuple(module for module in self._lab.modules() if module not in present)
+            present = {self._runner.module_of(test) for test in (*self.best.before, self._target)}
+            others = tuple(module for module in self._runner.modules() if module not in present)
             if self._try(imports=()) or not self._try(imports=others):
                 return
         self._shrink(self.best.imports or (), lambda modules: {"imports": tuple(modules)})
@@ -96,8 +106,8 @@ class Narrowing:
             return
         for test in self.best.before:
             others = tuple(each for each in self.best.before if each != test)
-            module = self._lab.module_of(test)
-            if module not in map(self._lab.module_of, (*others, self._target)):
+            module = self._runner.module_of(test)
+            if module not in map(self._runner.module_of, (*others, self._target)):
                 self._try(before=others, imports=(*(self.best.imports or ()), module))
 
     def _shrink(self, items: Sequence[Item], changes: Callable[[Sequence[Item]], dict[str, Any]]) -> None:
@@ -106,7 +116,7 @@ class Narrowing:
             early, late = items[: len(items) // 2], items[len(items) // 2 :]
             if self._try(**changes(late)):
                 items = late
-            elif self._hopeful:
+            elif self._quick:
                 items, self.best = early, replace(self.best, **changes(early))
             elif self._try(**changes(early)):
                 items = early
@@ -128,7 +138,7 @@ class Narrowing:
                 else:
                     harmless = middle
             needed, items = [items[enough - 1], *needed], items[: enough - 1]
-        for item in list(needed):
-            rest = [each for each in needed if each is not item]
+        for index in reversed(range(len(needed))):
+            rest = [*needed[:index], *needed[index + 1 :]]
             if rest and self._try(**changes(rest)):
                 needed = rest

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from proctor._model.secrets import MASK
 from proctor._store.runs import project_root
 
 _SHORT_FLAGS = frozenset("xvqsl")
@@ -75,11 +76,12 @@ class Checkout:
 
 @dataclass
 class Arguments:
-    """A runner's arguments, sorted."""
+    """A runner's arguments, by what becomes of them."""
 
     options: list[str] = field(default_factory=list)
     targets: list[str] = field(default_factory=list)  # the paths, ids or names that say where the tests are
     left_out: list[str] = field(default_factory=list)
+    masked: list[str] = field(default_factory=list)  # they held a secret, which the summary does not have
 
 
 def is_loader_variable(name: str) -> bool:
@@ -122,26 +124,28 @@ def _takes(option: str, word: str) -> bool:
     return not word.startswith("-") and not (path.endswith(".py") or os.path.isdir(path))
 
 
-def vet_pytest_arguments(args: Sequence[str], checkout: Checkout) -> Arguments:
-    vetted = Arguments()
+def safe_pytest_arguments(args: Sequence[str], checkout: Checkout) -> Arguments:
+    found = Arguments()
     for group in group_pytest_arguments(args):
-        if any(word.startswith("@") or "\0" in word for word in group):  # argparse reads more arguments from @FILE
-            vetted.left_out += group
+        if any(MASK in word for word in group):
+            found.masked += group
+        elif any(word.startswith("@") or "\0" in word for word in group):  # argparse reads more arguments from @FILE
+            found.left_out += group
         elif group[0].startswith("-"):
-            kept = _vet_option(group, checkout)
-            vetted.options += kept
-            vetted.left_out += [] if kept else group
+            kept = _safe_option(group, checkout)
+            found.options += kept
+            found.left_out += [] if kept else group
         else:
             path, separator, rest = group[0].partition("::")
             here = checkout.translate(path)
             if here is not None and os.path.exists(here) and not here.startswith(("-", "@")):
-                vetted.targets.append(here + separator + rest)
+                found.targets.append(here + separator + rest)
             else:
-                vetted.left_out += group
-    return vetted
+                found.left_out += group
+    return found
 
 
-def _vet_option(group: list[str], checkout: Checkout) -> list[str]:
+def _safe_option(group: list[str], checkout: Checkout) -> list[str]:
     """The option as it may be used here, or nothing."""
     name, equals, value = group[0].partition("=") if len(group) == 1 else (group[0], "=", group[1])
     if not equals:
@@ -168,28 +172,29 @@ def _vet_option(group: list[str], checkout: Checkout) -> list[str]:
     return [name, here] if len(group) == 2 else [f"{name}={here}"]
 
 
-def vet_unittest_arguments(args: Sequence[str], checkout: Checkout) -> Arguments:
-    vetted = Arguments()
+def safe_unittest_arguments(args: Sequence[str], checkout: Checkout) -> Arguments:
+    found = Arguments()
     discovering = "discover" in args[:1]
     words = iter(args)
     for word in words:
         name, equals, value = word.partition("=")
         if word == "discover" and discovering:
-            vetted.targets.append(word)
+            found.targets.append(word)
         elif re.fullmatch(r"-[vqfcb]+|--(verbose|quiet|failfast|catch|buffer|locals)", word):
-            vetted.options.append(word)
+            found.options.append(word)
         elif name in ("-k", "--durations"):
-            vetted.options += [name, value if equals else next(words, "")]
+            value = value if equals else next(words, "")
+            (found.masked if MASK in value else found.options).extend([name, value])
         elif name in ("-p", "--pattern", "-s", "--start-directory", "-t", "--top-level-directory"):
             value = value if equals else next(words, "")
             here = _discovery_value(value, checkout, pattern=name in ("-p", "--pattern"))
-            vetted.targets += [name, here] if here else []
-            vetted.left_out += [] if here else [name, value]
+            found.targets += [name, here] if here else []
+            found.left_out += [] if here else [name, value]
         elif here := _discovery_value(word, checkout, "*" in word) if discovering else _unittest_name(word, checkout):
-            vetted.targets.append(here)
+            found.targets.append(here)
         else:
-            vetted.left_out.append(word)
-    return vetted
+            found.left_out.append(word)
+    return found
 
 
 def _discovery_value(value: str, checkout: Checkout, pattern: bool) -> str | None:

@@ -1,0 +1,1 @@
+"""Making experiments on the engine, from the same files each time."""
