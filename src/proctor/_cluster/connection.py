@@ -92,6 +92,8 @@ class Connection:
     def close(self) -> None:
         self._loop.call_soon_threadsafe(self._main.cancel)
         self._thread.join(_LEAVE_PATIENCE)
+        if not self._thread.is_alive():
+            self._loop.close()
 
     def _run_loop(self) -> None:
         self._main.add_done_callback(self._report_fault)

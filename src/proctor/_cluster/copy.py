@@ -70,9 +70,15 @@ class Copy:
             args=list(map(self.inward, given.args)),
             settings=self.settings(given.settings),
             order=given.order and [list(map(self.inward, lane)) for lane in given.order],
+            coverage={name: self._option(value) for name, value in given.coverage.items()},
             sys_path=(),  # it is that of another machine
             output="log",
         )
+
+    def _option(self, value: object) -> object:
+        if isinstance(value, list):
+            return list(map(self._option, value))
+        return self.inward(value) if isinstance(value, str) else value
 
     def _if_copied(self, path: str | None) -> str | None:
         """An ignored file, such as the Python in `.venv`, may still be at its own path on a shared file system."""

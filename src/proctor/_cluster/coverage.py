@@ -26,8 +26,7 @@ _WITH_VALUE = ("--cov-report", "--cov-config", "--cov-fail-under", "--cov-precis
 def measuring_into(folder: Path, job: Job, with_pytest_cov: bool) -> Job:
     data_file = str(folder / _DATA)
     if job.coverage:
-        config = job.coverage["config_file"] and os.path.relpath(job.coverage["config_file"])
-        job = replace(job, coverage=job.coverage | {"data_file": data_file, "config_file": config})
+        job = replace(job, coverage=job.coverage | {"data_file": data_file})
     if with_pytest_cov:
         end = job.args.index("--") if "--" in job.args else len(job.args)
         args = [*job.args[:end], "--cov-fail-under=0", *job.args[end:]]

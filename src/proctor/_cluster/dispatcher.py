@@ -10,7 +10,7 @@ from proctor._cluster import messages
 from proctor._cluster.cluster import Cluster, NoWorkers
 from proctor._cluster.hosts import Host, listed
 from proctor._cluster.placement import Placement
-from proctor._cluster.round import Round, Share
+from proctor._cluster.round import USUAL_STATUSES, Round, Share
 from proctor._cluster.round_record import RoundRecord, Source
 from proctor._cluster.suite import Suite
 from proctor._engine.run import Run
@@ -74,6 +74,9 @@ class Dispatcher:
         if has_changed:
             self._close_rounds()
             self._place_hosts()
+        for share in self._placement.too_slow(self._active, self._cluster.idle, self._run.elapsed()):
+            share.is_recalled = True
+            self._cluster.send(share.host, messages.Recall())
 
     def _handle(self, host: Host, message: messages.Message) -> None:
         share = self._shares.get(host)
@@ -136,10 +139,9 @@ class Dispatcher:
         """It has collected. Of the hosts with one digest only one sends its listing, which may be megabytes."""
         round, digest = share.round, share.digest or ""
         if digest in round.positions:
-            is_first = not round.has_given_tests
-            positions = self._placement.give_tests(share, self._run.elapsed())
+            positions = self._placement.give_tests(share)
             self._cluster.send(share.host, messages.Take(positions))
-            if not positions and not is_first:
+            if not positions and round.record.tests:
                 self._detach(share)
         elif self._asked.get((round, digest)) not in round.shares:
             self._asked[round, digest] = share
@@ -176,7 +178,7 @@ class Dispatcher:
         for data in finished.coverage:
             self._suite.coverage.add(data)
         status = step.runner_status if step and not was_stopped else verdicts.GREEN
-        gave_up = share.units is None or status not in (verdicts.GREEN, verdicts.RED, verdicts.NOTHING_COLLECTED)
+        gave_up = share.units is None or status not in USUAL_STATUSES
         self._pass_on(finished.output, whole=self._suite.shows_output or (gave_up and not round.is_halted))
         if step:
             title = f"{plural(len(share.source.tests), 'test')} on {share.host.name}"

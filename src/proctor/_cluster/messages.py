@@ -47,6 +47,10 @@ class Take(NamedTuple):
     positions: list[int]  # in the host's collection, ascending
 
 
+class Recall(NamedTuple):
+    """Start no further test of the share."""
+
+
 class Stop(NamedTuple):
     """Cut the share short, as Ctrl-C would."""
 
@@ -69,7 +73,7 @@ class Batch(NamedTuple):
     arms: list[str]  # one for each trial, in order
 
 
-Command = Beat | Setup | RunShare | SendListing | Take | Stop | RunJob | RunTrials | Batch
+Command = Beat | Setup | RunShare | SendListing | Take | Recall | Stop | RunJob | RunTrials | Batch
 
 
 # From a supervisor.

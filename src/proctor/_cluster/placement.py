@@ -2,11 +2,15 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 from proctor._cluster.backlog import Needs, Pace, share_cost
 from proctor._cluster.hosts import Host
 from proctor._cluster.round import Round, Share
+
+_LOOK_EVERY = 0.5  # seconds between looks for shares that hold up the end
+_START_UPS_WORTH_RECALLING = 4  # two hosts then save the time of two, and spend that of one
+_LEAST_START_UP = 0.5  # seconds; a recall that could save less is not worth its messages
 
 
 class Placement:
@@ -14,7 +18,10 @@ class Placement:
 
     def __init__(self, rounds: int | None) -> None:
         self._rounds = rounds
+        self._hosts: set[Host] = set()
         self._most_gpus = 0
+        self._next_look = 0.0
+        self._start_ups: dict[Host, float] = {}  # seconds from the start of its last share to that one's first test
         self._paces: dict[Host, Pace] = defaultdict(Pace)
         self._overall = Pace()
         self._holders = 0  # shares that have tests
@@ -22,7 +29,8 @@ class Placement:
         self._is_exclusive = False  # a share holds tests that are marked `alone`
         self.hosts_a_round = 1
 
-    def set_hosts(self, hosts: Collection[Host]) -> None:
+    def set_hosts(self, hosts: set[Host]) -> None:
+        self._hosts = hosts
         self.hosts_a_round = max(1, len(hosts) // self._rounds) if self._rounds else 1
         self._most_gpus = max((len(host.gpus) for host in hosts), default=0)
 
@@ -52,21 +60,37 @@ class Placement:
 
         return fits
 
-    def give_tests(self, share: Share, now: float) -> list[int]:
-        round, pace, start_up = share.round, self._paces[share.host], now - share.source.start
-        hosts = max(self.hosts_a_round, len(round.shares))
-        cost = share_cost(round.unfinished_cost, round.backlog.cost, hosts, pace, self._overall, start_up)
-        positions = round.give(share, cost, self._fits(share.host))
-        share.taken_at = now
+    def give_tests(self, share: Share) -> list[int]:
+        round, host = share.round, share.host
+        hosts, start_up = max(self.hosts_a_round, len(round.shares)), self._start_ups.get(host, 0.0)
+        cost = share_cost(round.unfinished_cost, round.backlog.cost, hosts, self._paces[host], self._overall, start_up)
+        positions = round.give(share, cost, self._fits(host))
         self._hold(share, 1)
         return positions
+
+    def too_slow(self, rounds: Sequence[Round], idle: Collection[Host], now: float) -> Iterator[Share]:
+        """While hosts are idle: the shares whose remaining tests would end sooner if they were divided anew."""
+        if not idle or self.hosts_a_round == 1 or now < self._next_look or self._hosts.isdisjoint(idle):
+            return
+        self._next_look = now + _LOOK_EVERY
+        for round in rounds:
+            for share in () if round.backlog or round.has_retries else round.shares:  # a recall would cancel retries
+                if share.is_recalled or share.first_call_at is None or not share.done or not share.units:
+                    continue
+                seconds_left = (now - share.first_call_at) * (share.cost - share.done_cost) / share.done_cost
+                start_up = max(share.first_call_at - share.source.start, _LEAST_START_UP)
+                is_divisible = share.needs == [Needs()] and len(share.units) == len(share.source.tests)
+                waiting = len(share.units) - share.done - len(share.source.running)
+                if is_divisible and waiting > 1 and seconds_left > _START_UPS_WORTH_RECALLING * start_up:
+                    yield share
 
     def release(self, share: Share, finished_at: float | None) -> None:
         """`finished_at` is None for a share that did not run to its end."""
         self._hold(share, -1)
-        if share.units and finished_at is not None:
+        if share.done and share.first_call_at is not None and finished_at is not None:
+            self._start_ups[share.host] = share.first_call_at - share.source.start
             for pace in (self._paces[share.host], self._overall):
-                pace.add(sum(unit.cost for unit in share.units), finished_at - share.taken_at)
+                pace.add(share.done_cost, finished_at - share.first_call_at)
 
     def _hold(self, share: Share, change: int) -> None:
         if share.units:

@@ -30,6 +30,8 @@ class Project:
 
     def __init__(self) -> None:
         self.root = project_root()
+        if Path.home().resolve().is_relative_to(self.root):
+            raise UsageError(f"--cluster would send all of {self.root}; run it in the project's own folder")
         files = sorted(set(_files_in(self.root)))
         _check_size(self.root, files)
         self._tar = _pack(self.root, files)

@@ -18,6 +18,8 @@ from proctor._model.summary import BAD, Attempt, Incident, TestResult
 from proctor._model.text import plural
 from proctor._schedule.catalog import Catalog, Positions
 
+USUAL_STATUSES = (verdicts.GREEN, verdicts.RED, verdicts.NOTHING_COLLECTED)  # of a session that did its work
+
 
 @dataclass(eq=False)
 class Share:
@@ -28,8 +30,12 @@ class Share:
     source: Source
     digest: str | None = None  # of its collection, once it has one
     units: list[Unit] | None = None  # once it has been given them
-    taken_at: float = 0.0
     needs: list[Needs] = field(default_factory=list)
+    first_call_at: float | None = None  # when its fixtures were up, and the first test's own code began
+    done: int = 0  # tests
+    done_cost: float = 0.0
+    cost: float = 0.0
+    is_recalled: bool = False  # it is to give back the tests that it has not begun
 
     @property
     def numbers(self) -> list[int]:
@@ -47,6 +53,7 @@ class Round:
         self.unfinished_cost = 0.0
         self.is_halted = False  # no further test may start
         self.has_given_tests = False
+        self.has_retries = False
         self._durations = durations
         self._catalog = Catalog(OptionResolver(job.settings.overrides))
         self._extras: dict[str, list[str]] = {}  # by digest: the ids that the selection lacks
@@ -79,6 +86,7 @@ class Round:
         tests = self._catalog.add(listing.tests, range(len(listing.tests)))
         costs = estimate_costs(tests, self._durations)
         self._costs, self.unfinished_cost, self._maxfail = dict(enumerate(costs)), sum(costs), listing.maxfail
+        self.has_retries = bool(self.job.settings.retries) or any(test.options.retries for test in tests)
         self.record.record(events.Selected([(test.id, test.module) for test in tests]))
         if self.job.order is not None and tests:  # an order that is to be reproduced holds only on one host
             self.backlog.add([Unit(tests, sum(costs))])
@@ -95,6 +103,7 @@ class Round:
         share.units = list(_narrowed(units, lambda number: number in positions))
         share.needs = list({unit.needs() for unit in share.units})
         share.source.tests = sorted(share.numbers, key=positions.__getitem__)
+        share.cost = sum(unit.cost for unit in share.units)
         self.has_given_tests = True
         return [positions[number] for number in share.source.tests]
 
@@ -118,9 +127,17 @@ class Round:
             if isinstance(event, events.Attempted):
                 number = share.source.tests[event.test]
                 attempted[number] = self.record.tests[number]
-                self.unfinished_cost -= self._costs.pop(number, 0.0)
+                self._note_progress(share, number, attempted[number].attempts[-1])
         self._count_failures(number for number, test in attempted.items() if not self._may_be_retried(number, test))
         return [test for test in attempted.values() if test.attempts[-1].verdict in BAD]
+
+    def _note_progress(self, share: Share, number: int, attempt: Attempt) -> None:
+        if share.first_call_at is None:
+            share.first_call_at = attempt.start + attempt.duration - attempt.call_duration
+        if (cost := self._costs.pop(number, None)) is not None:
+            self.unfinished_cost -= cost
+            share.done += 1
+            share.done_cost += cost
 
     def _may_be_retried(self, number: int, test: TestResult) -> bool:
         settings, known = self.job.settings, self._catalog.tests
@@ -138,11 +155,12 @@ class Round:
         self._statuses.append(status)
         self._count_failures(share.source.tests)
         tests, refused = self.record.tests, {each.subject for each in self.record.incidents if each.kind == "gate"}
-        left_tests = any(tests[each].verdict == "not_run" and tests[each].id not in refused for each in share.numbers)
-        ran_normally = status in (verdicts.GREEN, verdicts.NOTHING_COLLECTED) or (
-            status == verdicts.RED and not left_tests
-        )
-        self.is_halted = self.is_halted or share.units is None or not ran_normally
+        left = {each for each in share.numbers if tests[each].verdict == "not_run" and tests[each].id not in refused}
+        if share.is_recalled:
+            self.backlog.add(_narrowed(share.units or (), left.__contains__))
+        stopped_early = status == verdicts.RED and left and not share.is_recalled
+        if share.units is None or stopped_early or status not in USUAL_STATUSES:
+            self.is_halted = True
 
     def lose_share(self, share: Share, reason: str, now: float) -> list[str]:
         """Put back the tests that have no verdict, and return their ids. One that has a verdict keeps it."""

@@ -75,14 +75,20 @@ class _Link:
             while True:
                 command = pickle.load(self._input)
                 self._heard.set()
-                if isinstance(command, messages.Beat):
-                    self.send(command)
-                    continue
-                self._stopped = isinstance(command, messages.Stop)
-                if self._stopped and self._run:
-                    self._run.cancel()
-                self._commands.put(command)
+                self._take(command)
         self._leave()
+
+    def _take(self, command: messages.Command) -> None:
+        """Some commands cannot wait until the supervisor asks for the next one."""
+        if isinstance(command, messages.Beat):
+            self.send(command)
+        elif isinstance(command, messages.Recall) and self._run:
+            self._run.wind_down()
+        else:
+            self._stopped = isinstance(command, messages.Stop)
+            if self._stopped and self._run:
+                self._run.cancel()
+            self._commands.put(command)
 
     def _watch(self) -> None:
         while self._heard.wait(_LONGEST_SILENCE):

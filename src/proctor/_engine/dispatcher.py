@@ -81,6 +81,8 @@ class Dispatcher:
                 ready = pool.wait(min([link.due, *(due for due, _ in self._delayed)]))
                 if pool.now.stop and not self._is_over:
                     self._halt(for_good=True)
+                elif self._state.is_winding_down and self._scheduler and not self._scheduler.halted:
+                    self._halt()
                 had_news = False
                 for number, event in pool.poll(ready):
                     self._handle(self._sessions.live[number], event)

@@ -70,6 +70,10 @@ class Run:
     def is_cancelled(self) -> bool:
         return self._state.cancelled
 
+    def wind_down(self) -> None:
+        """Let the running tests end, and start no others. Any thread may call it."""
+        self._state.is_winding_down = True
+
     def execute(self, job: Job, choose: Chooser | None = None) -> Step:
         """Raises UsageError if the job cannot be done as it is asked."""
         if self.is_interrupted:

@@ -49,6 +49,7 @@ class RunState:
         self.kept: list[Leftovers] = []  # by `--leaks keep` or `--allow-leak`, until the run ends
         self.junit_paths: list[Path] = []  # that pytest's own configuration asks for
         self.cancelled = False
+        self.is_winding_down = False
         self.is_closed = False
         self._origin = time.monotonic()
         commit, branch = provenance.checkout() if keep else (None, None)
