@@ -35,6 +35,9 @@ def test_a_suite_is_one_run_in_copies_of_the_project(project, cluster, trail):
             "test_a.py": """
                 import os, uuid, pytest, shapes, trail
 
+                def test_dies():  # first, since it takes its process's coverage with it
+                    os._exit(0)
+
                 @pytest.mark.parametrize("number", range(12))
                 def test_side(number):
                     trail.note(number)
@@ -60,9 +63,6 @@ def test_a_suite_is_one_run_in_copies_of_the_project(project, cluster, trail):
 
                 def test_fails():
                     raise ValueError(os.environ["WORKER_TOKEN"])
-
-                def test_dies():
-                    os._exit(0)
                 """,
         }
     )
@@ -91,7 +91,7 @@ def test_a_suite_is_one_run_in_copies_of_the_project(project, cluster, trail):
     again = project.run("--cluster", cluster.address, trail.option, "--lf", "--recheck", env=env).expect(1)
     assert "sending the project" not in again.output
     assert again.verdicts == {"test_a.py::test_fails": "failed", "test_a.py::test_dies": "crashed"}
-    assert [test["alone"] for test in again.summary["tests"]] == ["failed", "crashed"]
+    assert [test["alone"] for test in again.summary["tests"]] == ["crashed", "failed"]
     assert "fail-under=100" in again.incidents("error")[0]["detail"]
 
 
@@ -207,23 +207,26 @@ def test_hosts_that_collect_different_tests_give_no_evidence(project, cluster, t
 
 
 @pytest.mark.thorough
-def test_a_slow_host_gives_back_the_tests_that_it_has_not_begun(project, cluster, trail):
+@pytest.mark.parametrize("command, args", [("run", []), ("run", ["-n1"]), ("unittest", [])])
+def test_a_slow_host_gives_back_the_tests_that_it_has_not_begun(project, cluster, trail, command, args):
     project.write(
         {
-            "conftest.py": BOTH_TAKE_PART,
             "test_a.py": """
-                import os, time, pytest, trail
+                import os, time, unittest, trail
 
-                @pytest.mark.parametrize("number", range(360))
-                def test_a(number):
-                    trail.note(f"{number} {os.environ['WORKER']}")
+                def check(self):
+                    trail.note("here", os.environ["WORKER"])
+                    trail.wait_for("second")
+                    trail.note(f"{self.id()} {os.environ['WORKER']}")
                     time.sleep(2 if os.environ["WORKER"] == "second" else 0)
+
+                Tests = type("Tests", (unittest.TestCase,), {f"test_{number}": check for number in range(360)})
                 """,
         }
     )
-    project.run("--cluster", cluster.file, trail.option).expect(0)
-    numbers, workers = zip(*map(str.split, trail.lines()), strict=True)
-    assert sorted(map(int, numbers)) == list(range(360))
+    project.run("--cluster", cluster.file, trail.option, *args, command=command).expect(0)
+    names, workers = zip(*map(str.split, trail.lines()), strict=True)
+    assert len(names) == len(set(names)) == 360
     assert workers.count("second") < 40  # its first share has 60
 
 

@@ -42,8 +42,9 @@ class Tracker:
         self.in_shared_teardown = False  # of a fixture that lasts longer than a test
         self.interruption: commands.Interrupt | None = None  # that this phase has had
         self.ends_run: commands.Interrupt | None = None
-        self.is_last_test = False  # after its timeout, the other tests are left to a new process
+        self.is_last_test = False  # the others are left to a new process: after its timeout, or a lead's recall
         self._link, self._start, self._leaks, self._variables = link, start, leaks, variables
+        self._is_recallable = start.role == "lead" and start.narrows  # a share of a cluster's run may be
         self._retryable: set[int] = set()
         self._quarantined: set[int] = set()
         self._owners: list[Owner] = []  # the running test, and its own fixtures
@@ -79,6 +80,8 @@ class Tracker:
             self._causes.clear()  # a plugin may be running the test again
         else:
             self._variables.queue_changes(self._link)
+        if phase == "teardown" and self._is_recallable and self._link.arrived(commands.Recall):
+            self.is_last_test = True
         if (test := self.test if test is None else test) is not None:
             self._link.send(messages.PhaseStarted(test, phase))
 

@@ -124,6 +124,8 @@ def share_cost(unfinished: float, waiting: float, hosts: int, own: Pace, overall
     if not own.cost:
         return fair * _FIRST_PART
     fair *= min(1.0, own.speed / overall.speed)
+    if own.speed < overall.speed / 2:  # any more would be done sooner elsewhere, start-up and all
+        return fair * _LATER_PART
     start_up_cost = start_up * own.speed
     if fair > _START_UPS_WORTH_SPLITTING * start_up_cost:
         return fair * _LATER_PART

@@ -6,7 +6,6 @@ first test, when its worker died.
 
 import asyncio
 import contextlib
-import json
 import logging
 import os
 import pickle
@@ -20,6 +19,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from distributed import Client
 
 from proctor import __version__
@@ -36,6 +36,7 @@ from proctor._store.files import decode, read_limited
 _CONNECT_PATIENCE = 10.0  # seconds
 _ANSWER_PATIENCE = 20.0  # seconds for the scheduler, or a worker that is to join, to answer a short question
 _LEAVE_PATIENCE = 3.0  # seconds for the supervisors to leave; one that takes longer still ends when the client is gone
+_LARGEST_FILE = 2**26  # bytes; a scheduler file may list its workers
 _POLL = 0.5  # seconds between looks at the list of workers
 _SILENT_POLLS = 120  # without a word from a host. It is longer than a supervisor goes on without one from its worker.
 _EVENTS_A_SECOND = 1000  # from all hosts together, which a scheduler carries with ease
@@ -53,15 +54,19 @@ class _Line:
     silent_polls: int | None = None  # None until it is ready: its task may wait behind other people's
 
 
+class _SchedulerFile(msgspec.Struct):
+    address: str
+
+
 def scheduler_address(name: str) -> str:
     """From `--cluster`, whose value is an absolute path if it names a file."""
     if not os.path.isabs(name):
         return name
     try:
-        return str(json.loads(decode(read_limited(Path(name), 2**26), name))["address"])
+        return msgspec.json.decode(decode(read_limited(Path(name), _LARGEST_FILE), name), type=_SchedulerFile).address
     except UsageError as error:
         raise UsageError(f"--cluster {error}") from None
-    except (ValueError, LookupError, TypeError, RecursionError):
+    except (msgspec.DecodeError, RecursionError):
         raise UsageError(f"--cluster {name}: not a Dask scheduler file, which is JSON with an address") from None
 
 

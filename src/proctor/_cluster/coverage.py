@@ -89,7 +89,8 @@ class Combined:
         if self._data is None or not self.uses_pytest_cov:
             return None
         with tempfile.TemporaryDirectory(prefix="proctor-") as empty, terminal.section(None):
-            args = [empty, "-c", os.devnull, "--noconftest", "-qq", "-Wignore", "-pno:cacheprovider", "-ppytest_cov"]
+            args = [empty, "-c", os.devnull, "--noconftest", "-qq", "-pno:cacheprovider", "-ppytest_cov"]
+            args.append("-Wignore::coverage.exceptions.CoverageWarning")  # that this session has measured nothing
             env = {"PYTEST_ADDOPTS": "", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
             settings = Settings(env=self._job.settings.env | env, min_ran=0)
             run = engine.open_run(console=terminal, keep=False)
