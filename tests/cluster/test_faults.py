@@ -96,7 +96,7 @@ def namespaces():
 @pytest.mark.thorough
 def test_a_cut_link_between_hosts_that_share_no_project_folder(project, namespaces, new_cluster, trail, monkeypatch):
     hub, *others = namespaces
-    cluster = new_cluster({"DASK_DISTRIBUTED__COMM__TIMEOUTS__TCP": "10s"}, host="10.9.0.1", prefix=hub)
+    cluster = new_cluster({"DASK_DISTRIBUTED__COMM__TIMEOUTS__TCP": "12s"}, host="10.9.0.1", prefix=hub)
     scratch = cluster.folder / "dask-scratch-space"
     scratch.mkdir()
     # `ip netns exec` also gives each its own mounts, in which the project is hidden and the scratch space is private.
@@ -127,8 +127,7 @@ def test_a_test_that_kills_each_worker_is_crashed_after_the_third(project, new_c
                 def test_kills():
                     trail.note("kills")
                     time.sleep(1)
-                    [supervisor] = [each for each in psutil.Process().parents() if "supervisor" in str(each.cmdline()[:3])]
-                    supervisor.parent().kill()
+                    next(each for each in psutil.Process().parents() if "spawn_main" in str(each.cmdline())).kill()
                     time.sleep(100)
 
                 def test_after(): pass

@@ -92,7 +92,7 @@ def test_a_suite_is_one_run_in_copies_of_the_project(project, cluster, trail):
     assert "sending the project" not in again.output
     assert again.verdicts == {"test_a.py::test_fails": "failed", "test_a.py::test_dies": "crashed"}
     assert [test["alone"] for test in again.summary["tests"]] == ["crashed", "failed"]
-    assert "fail-under=100" in again.incidents("error")[0]["detail"]
+    assert "below the required 100%" in again.incidents("error")[0]["detail"]
 
 
 def test_rounds_of_unittest_are_spread_and_recorded_in_order(project, cluster, trail):

@@ -117,7 +117,7 @@ class Connection:
         try:
             options = {"asynchronous": True, "set_as_default": False, "timeout": _CONNECT_PATIENCE}
             client = Client(self._address, **options)  # type: ignore[no-untyped-call]
-            self._client: Any = await asyncio.wait_for(client, 2 * _CONNECT_PATIENCE)
+            self._client: Any = await asyncio.wait_for(client, _CONNECT_PATIENCE + 2)
         except Exception as error:  # Dask has no one type for a bad address, a closed port and missing certificates
             raise UsageError(f"--cluster: no Dask scheduler answers at {self._address} ({_cause(error)})") from None
         try:
@@ -173,14 +173,12 @@ class Connection:
         try:
             call = self._call([address], task.describe, self._project.key)
             answer = (await asyncio.wait_for(call, _ANSWER_PATIENCE))[address]
-        except ImportError as error:
-            answer = error
         except Exception:
             return self._leave_out(address, "it does not answer")
-        if isinstance(answer, ImportError):
-            problem = f"cannot import proctor's cluster support ({answer})"
-        elif isinstance(answer, Exception):
-            return self._leave_out(address, _cause(answer))
+        if isinstance(answer, OSError):
+            return self._leave_out(address, f"it cannot be reached ({_cause(answer)})")
+        if isinstance(answer, Exception):
+            problem = f"cannot run proctor ({_cause(answer)})"
         elif answer[0] != __version__:
             problem = f"has proctor {answer[0]}"
         else:

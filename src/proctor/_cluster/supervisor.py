@@ -9,7 +9,6 @@ import os
 import pickle
 import queue
 import shlex
-import signal
 import sys
 import threading
 import time
@@ -29,6 +28,7 @@ from proctor._model.errors import UsageError
 from proctor._model.job import Job
 from proctor._model.settings import Settings
 from proctor._model.summary import Incident
+from proctor._os.delegate import stop_this_process
 from proctor._plan.preflight import check_python
 from proctor._plan.wipe import wipe
 from proctor._protocol.messages import CollectedTest
@@ -98,7 +98,7 @@ class _Link:
     def _leave(self) -> NoReturn:
         self.is_closed = True
         self._commands.put(messages.Stop())
-        os.kill(os.getpid(), signal.SIGTERM)
+        stop_this_process()
         time.sleep(_EXIT_PATIENCE)
         os._exit(1)
 

@@ -81,8 +81,8 @@ class Dispatcher:
                 ready = pool.wait(min([link.due, *(due for due, _ in self._delayed)]))
                 if pool.now.stop and not self._is_over:
                     self._halt(for_good=True)
-                elif self._state.is_winding_down and self._scheduler and not self._scheduler.halted:
-                    self._halt()
+                elif self._state.is_winding_down:
+                    self._wind_down()
                 had_news = False
                 for number, event in pool.poll(ready):
                     self._handle(self._sessions.live[number], event)
@@ -378,6 +378,12 @@ class Dispatcher:
         self._is_over = self._is_over or for_good
         if self._scheduler:
             self._obey(self._scheduler.halt(for_good))
+
+    def _wind_down(self) -> None:
+        if self._scheduler and not self._scheduler.halted:
+            self._halt()
+            if (lead := self._link.lead) and not self._record.step.workers:  # it was given all its tests at once
+                self._send(lead.number, commands.Recall(last=True))
 
     def _stop_run(self, reason: str) -> None:
         stopping = messages.Stopping("shouldfail", reason, verdicts.RED)

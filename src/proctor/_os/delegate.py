@@ -48,9 +48,14 @@ def stop_with(pid: int, clean_up: Callable[[], None]) -> None:
         while parent and processes.is_alive(parent.identity):
             time.sleep(_POLL)
         clean_up()
-        if sys.platform == "win32":
-            signal.raise_signal(signal.SIGTERM)  # os.kill would end the process at once
-        else:
-            os.kill(os.getpid(), signal.SIGTERM)
+        stop_this_process()
 
     threading.Thread(target=watch, daemon=True).start()
+
+
+def stop_this_process() -> None:
+    """From any thread: as if it had been sent TERM."""
+    if sys.platform == "win32":
+        signal.raise_signal(signal.SIGTERM)  # os.kill would end the process at once
+    else:
+        os.kill(os.getpid(), signal.SIGTERM)

@@ -27,6 +27,8 @@ def _phase_hook(phase: TestPhase) -> Callable[[Observer, pytest.Item], Generator
             tracker.enter(phase, self._number_of(item))
         elif phase != "setup" or tracker.phase != "setup":  # the first setup was announced with the test
             tracker.enter(phase)
+        if tracker.is_last_test:
+            internals.choose_teardown_late(item.session, lambda _: None)
         pid, is_nested = Real.getpid(), tracker.interruptible
         try:
             try:
