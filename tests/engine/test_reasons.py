@@ -20,15 +20,22 @@ FORCES_FAILURE = """
         ("", ["--cov=lib", "--cov-fail-under=90"], 1, "90"),
         ("import absent_module", [], 4, "absent_module"),
         ("", ["no/such/folder"], 4, "no/such/folder"),
+        ("", ["--no-such-option"], 4, "unrecognized arguments: --no-such-option"),
+        ("import pytest\ndef pytest_collection_modifyitems(): pytest.exit('no database', 7)", [], 7, "no database"),
         (FORCES_FAILURE, [], 1, "though none of its tests failed"),
     ],
-    ids=["coverage", "conftest", "path", "hook"],
+    ids=["coverage", "conftest", "path", "option", "exit", "hook"],
 )
 def test_the_summary_and_junit_give_the_reason(project, mode, conftest, args, status, reason):
     project.unused_plugins.remove("pytest_cov")
     result = project.write(PASSES | {"conftest.py": conftest}).run(*mode, *args).expect(status)
     assert reason in result.summary["reason"]
     assert reason in ElementTree.tostring(result.junit, encoding="unicode")
+
+
+def test_too_few_descriptors_for_the_workers_are_refused_in_a_line(project):
+    result = project.write(PASSES).command("sh", "-c", "ulimit -n 40; exec proctor run -n 16").expect(4)
+    assert "raise `ulimit -n`" in result.output
 
 
 def test_the_debug_log_has_events_and_decisions_and_no_secret(project):

@@ -1,6 +1,7 @@
 """A run, as its caller sees it: it executes one job after another, and gives one summary."""
 
 import contextlib
+import errno
 import traceback
 from pathlib import Path
 from typing import Literal
@@ -101,6 +102,8 @@ class Run:
             raise
         except Exception as error:  # a fault in proctor itself still ends every process, and leaves red reports
             launcher.end_everything()
+            if isinstance(error, OSError) and error.errno == errno.EMFILE:
+                raise UsageError("too few file descriptors for so many processes; raise `ulimit -n`") from None
             record.step.runner_status, record.step.reported = verdicts.INTERNAL_ERROR, False
             detail, report = f"internal error in proctor: {error!r}", traceback.format_exc()
             record.happened(Incident(kind="error", phase="run", detail=detail, report=report, fatal=True))

@@ -1,6 +1,7 @@
 """Puts what a suite's processes say into the step's record."""
 
 import contextlib
+import re
 from pathlib import Path
 from typing import Any
 
@@ -151,14 +152,16 @@ class SuiteRecord:
         phase = "startup" if session.ready_at is None else "run" if session.has_collected else "collect"
         incident = Incident(kind="error", phase=phase, detail=stopping.reason, report=stopping.report, fatal=True)  # type: ignore[arg-type]
         if stopping.kind == "usage":
-            first, _, rest = stopping.reason.strip().partition("\n")
+            text = re.sub(r"(?s)^usage: .*?: error: ", "", stopping.reason.strip())  # argparse begins with a synopsis
+            first, _, rest = text.partition("\n")
             self._record.happened(replace(incident, detail=first, report=stopping.report or rest), session.name)
         elif stopping.kind == "internal":
             self._record.happened(replace(incident, detail=f"internal error: {stopping.reason}"), session.name)
         elif stopping.kind == "interrupt" and not self._state.interruption():
             self._record.happened(Incident(kind="interrupted", phase="run", detail=stopping.reason), session.name)
         elif stopping.kind == "exit":
-            self._record.note(f"the run was ended by pytest.exit: {stopping.reason}")
+            self._record.step.reason = f"the run was ended by pytest.exit: {stopping.reason}"
+            self._record.note(self._record.step.reason)
 
     def explain_status(self, session: Session, status: int) -> None:
         """Say why a session ended badly, where its tests do not: a coverage threshold, say."""

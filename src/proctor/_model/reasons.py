@@ -66,7 +66,7 @@ def _step_causes(step: Step) -> Iterator[tuple[int, str]]:
     if (status := step.runner_status) and step.runner == "exec":
         yield status, f"the command exited with status {status}"
     elif status:
-        yield status, f"{step.runner} {_RUNNER_STATUSES.get(status, f'exited with status {status}')}"
+        yield status, step.reason or f"{step.runner} {_RUNNER_STATUSES.get(status, f'exited with status {status}')}"
 
 
 def _about(incident: Incident) -> str:
@@ -78,5 +78,7 @@ def _about(incident: Incident) -> str:
 def _about_tests(bad: Sequence[TestResult]) -> str:
     test = bad[0]
     message = next((first_line(each.message) for each in reversed(test.attempts) if each.verdict in BAD), "")
-    text = f"{test.id} {_VERBS[test.verdict]}" + (f": {shorten(message, 200)}" if message else "")
+    verb = _VERBS[test.verdict]
+    outcome = message if message.startswith(verb) else f"{verb}: {message}".removesuffix(": ")
+    text = f"{test.id} {shorten(outcome, 200)}"
     return f"{text}; {plural(len(bad) - 1, 'other test')} also ended badly" if bad[1:] else text

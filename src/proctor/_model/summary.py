@@ -175,7 +175,7 @@ class Step(Record, kw_only=True):
     args: list[str] = []
     settings: Settings = field(default_factory=Settings)  # secret values of --env are masked
     state: Literal["ran", "skipped", "not_run"] = _always("ran")  # skipped is by the plan's own wish
-    reason: str = ""  # why it did not run
+    reason: str = ""  # why it did not run, or was ended early
     exit_code: int = _always(0)
     runner_status: int = 0  # what pytest, unittest or the command itself said
     gated: bool = True  # false for modes that run no test on purpose

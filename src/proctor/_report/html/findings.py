@@ -1,11 +1,11 @@
 """The pages of `compare`, `why`, `hunt` and `history show`: rates of failure, each with its interval drawn."""
 
 import math
-import shlex
 from collections.abc import Iterable
 
 from proctor._model.diagnosis import CauseName, Comparison, Explanation, Hunt
 from proctor._model.history_view import History, TestHistory
+from proctor._os import shell
 from proctor._report.html.page import render
 
 _STYLES = ("findings.css",)
@@ -49,7 +49,7 @@ class Scale:
 
 
 def compare_page(comparison: Comparison) -> bytes:
-    command = shlex.join(["proctor", "compare", *_compare_arguments(comparison)])
+    command = shell.join(["proctor", "compare", *_compare_arguments(comparison)])
     return render("compare.html", styles=_STYLES, comparison=comparison, command=command, Scale=Scale)
 
 
@@ -67,18 +67,18 @@ def _compare_arguments(comparison: Comparison) -> list[str]:
 
 
 def why_page(explanation: Explanation) -> bytes:
-    command = shlex.join(["proctor", "why", explanation.test])
+    command = shell.join(["proctor", "why", explanation.test])
     return render("why.html", styles=_STYLES, explanation=explanation, command=command, titles=_TITLES, Scale=Scale)
 
 
 def hunt_page(hunt: Hunt) -> bytes:
-    command = shlex.join(["proctor", "hunt", *hunt.command])
+    command = shell.join(["proctor", "hunt", *hunt.command])
     return render("hunt.html", styles=_STYLES, hunt=hunt, command=command, titles=_TITLES, Scale=Scale)
 
 
 def history_page(view: History) -> bytes:
     tests = view.tests[:_MOST_TESTS]
-    command = shlex.join(["proctor", "history", "show", *([view.text] if view.text else [])])
+    command = shell.join(["proctor", "history", "show", *([view.text] if view.text else [])])
     return render(
         "history.html", styles=_STYLES, command=command, view=view, tests=tests, standing=_standing, Scale=Scale
     )

@@ -1,6 +1,5 @@
 """The page of one run. What must be read first is plain HTML; a script adds the timeline and the list of tests."""
 
-import shlex
 from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeVar
@@ -8,6 +7,7 @@ from typing import NamedTuple, TypeVar
 from proctor._model.settings import Settings
 from proctor._model.spelling import option_words
 from proctor._model.summary import BAD, Step, Summary
+from proctor._os import shell
 from proctor._report.html import payload, timeline
 from proctor._report.html.marks import MARKS, TEST_MARKS, category, status_mark
 from proctor._report.html.page import render
@@ -98,7 +98,7 @@ def _outcome(summary: Summary) -> _Outcome:
 
 def _command_line(summary: Summary) -> str:
     if summary.plan is not None:
-        return f"proctor plan {shlex.quote(summary.plan)}"
+        return f"proctor plan {shell.quote(summary.plan)}"
     if summary.steps and summary.command != "merge":
         return f"proctor {_step_command(summary.steps[0])}"
     return f"proctor {summary.command}".strip()
@@ -106,7 +106,7 @@ def _command_line(summary: Summary) -> str:
 
 def _step_command(step: Step) -> str:
     command = "run" if step.runner == "pytest" else step.runner
-    return shlex.join([command, *_options(step.settings), *(["--"] if step.runner == "exec" else []), *step.args])
+    return shell.join([command, *_options(step.settings), *(["--"] if step.runner == "exec" else []), *step.args])
 
 
 def _options(settings: Settings) -> Iterator[str]:
