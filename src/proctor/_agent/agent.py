@@ -51,6 +51,7 @@ class Agent:
     def prepare(self, runner: str) -> None:
         """Do what must come before any of the user's code."""
         start = self.start
+        garbage.shorten_exit(start.fast)
         if start.caller_path:
             sys.path[:] = start.caller_path
         if start.coverage:

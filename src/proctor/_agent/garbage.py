@@ -1,9 +1,10 @@
-"""Keeps the garbage collector out of start-up and collection, where nearly every new object stays alive.
+"""Keeps the garbage collector out of start-up, collection and exit, where it would visit every object to free a few.
 
-The collector is never disabled. Its first threshold is raised, which still bounds the garbage that can pile up, and it
+No code of the suite's finds the collector disabled. Its first threshold is raised, which still bounds the garbage that can pile up, and it
 is put back before the first test, or as soon as any code asks for the thresholds or sets them.
 """
 
+import atexit
 import gc
 
 _PAUSED_THRESHOLD = 100_000  # new containers between two young collections; some 20 MB at most
@@ -13,6 +14,7 @@ _get_threshold, _set_threshold = gc.get_threshold, gc.set_threshold
 _frozen_by_python = gc.get_freeze_count()  # Python 3.12 begins with some
 _usual: tuple[int, ...] = ()  # the thresholds to go back to; empty unless paused
 _resident = 0
+_is_frozen_for_now = False
 
 
 def pause() -> None:
@@ -60,3 +62,37 @@ def resume(fast: bool) -> None:
     _restore()
     if fast:
         gc.freeze()
+
+
+def full_collections() -> int:
+    return int(gc.get_stats()[-1]["collections"])
+
+
+def freeze_for_now() -> None:
+    """Just after a full collection, since another would find nothing more among these objects. `thaw` ends it."""
+    global _is_frozen_for_now
+    if gc.get_freeze_count() <= _frozen_by_python:
+        _is_frozen_for_now = True
+        gc.freeze()
+
+
+def thaw() -> None:
+    if _is_frozen_for_now:
+        gc.unfreeze()
+
+
+def shorten_exit(fast: bool) -> None:
+    """Call it before any of the suite's code, so that it acts after all of the suite's `atexit` functions.
+
+    Python collects before it takes the modules apart and again afterwards, and a disabled collector skips the first.
+    With `fast` neither finds anything, so objects in cycles are not finalised.
+    """
+
+    def at_exit() -> None:
+        if gc.isenabled():
+            gc.collect(1)
+            gc.disable()
+        if fast:
+            gc.freeze()
+
+    atexit.register(at_exit)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import contextlib
 import errno
 import importlib
@@ -10,9 +9,8 @@ import os
 import sys
 import traceback
 from collections.abc import Sequence
-from typing import Any, NoReturn, Protocol
+from typing import Any, Protocol
 
-from .._os.real import Real
 from .._protocol import LINK_VARIABLE, commands, messages
 from . import bridge, template
 from .agent import Agent, CannotRun
@@ -51,8 +49,6 @@ def main(runner_name: str, style: str) -> int:
     except KeyboardInterrupt:
         return 2
     agent.finish(status, exiting=True)
-    if agent.start.fast:
-        _exit_quickly(status)
     return status
 
 
@@ -94,13 +90,3 @@ def _stop_writing(agent: Agent, message: messages.Stopping) -> int:
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or the flush at exit would fail too
     agent.link.send(message)
     return message.status or 0
-
-
-def _exit_quickly(status: int) -> NoReturn:
-    """Wait for threads and run `atexit` functions as Python does, but do not free every object one by one."""
-    if threading := sys.modules.get("threading"):
-        threading._shutdown()
-    atexit._run_exitfuncs()
-    with contextlib.suppress(OSError):
-        _flush_output()
-    Real.exit(status)

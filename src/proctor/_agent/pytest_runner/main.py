@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from ..._protocol import messages
+from .. import garbage
 from ..agent import Agent, preload
 from . import internals
 from .adapters import Adapters, xdist
@@ -43,4 +44,7 @@ def run(agent: Agent, style: str) -> int:
     plugins = [SessionHooks(agent, adapters), collection, observer, Fixtures(agent), role]
     if agent.experiment:
         plugins += agent.experiment.pytest_plugins
-    return internals.main(list(start.args), plugins, style)
+    try:
+        return internals.main(list(start.args), plugins, style)
+    finally:
+        garbage.thaw()

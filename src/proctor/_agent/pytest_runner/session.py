@@ -10,6 +10,7 @@ import pytest
 
 from ..._os import inside
 from ..._protocol import messages
+from .. import garbage
 from ..agent import Agent, preload
 from ..plain import plain, text_of
 from . import internals, junit
@@ -175,6 +176,14 @@ class SessionHooks:
             if not agent.saw_failure:
                 agent.last_output = "".join(printed)[-4000:]
         agent.finish(int(session.exitstatus))
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_unconfigure(self) -> Generator[None]:
+        """pytest collects all garbage here, and once more a moment later."""
+        before = garbage.full_collections()
+        yield
+        if garbage.full_collections() > before:
+            garbage.freeze_for_now()
 
     def pytest_enter_pdb(self) -> None:
         self._link.send(messages.Debugger(True))

@@ -20,6 +20,10 @@ if TYPE_CHECKING:
 
 YAMA = "/proc/sys/kernel/yama/ptrace_scope"
 
+_FEW_FAULTS = 4  # one may bring a page of 2 MB
+_getrusage = resource.getrusage  # before a test patches it
+_last_reading = (0, 0)  # the page faults so far, and the resident size then
+
 
 def on_interrupt(handler: Callable[[], None]) -> None:
     """Have `processes.interrupt` run `handler` in the main thread."""
@@ -53,10 +57,14 @@ def anonymous_file() -> int:
 
 
 def own_memory() -> tuple[int, int]:
-    """Bytes resident now, and at the most so far."""
-    pages = procfs.read("/proc/self/statm").split()
-    now = int(pages[1]) * procfs.PAGE if pages else 0
-    return now, max(now, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024)
+    """Bytes resident now, and at the most so far. /proc is slow to ask, and a process cannot grow without faults."""
+    global _last_reading
+    used = _getrusage(resource.RUSAGE_SELF)
+    faults = used.ru_minflt + used.ru_majflt
+    if not 0 < _last_reading[0] <= faults < _last_reading[0] + _FEW_FAULTS:
+        pages = procfs.read("/proc/self/statm").split()
+        _last_reading = faults, int(pages[1]) * procfs.PAGE if pages else 0
+    return _last_reading[1], max(_last_reading[1], used.ru_maxrss * 1024)
 
 
 def own_cpu_times() -> tuple[float, float]:
