@@ -51,14 +51,20 @@ def test_each_phase_is_interrupted_under_pytest(project, mode):
                 task = asyncio.create_task(blocks())
                 await asyncio.Event().wait()
             asyncio.run(main())
+        def test_awaits_in_a_loop_that_stays_open():
+            async def waits():
+                try: await asyncio.Event().wait()
+                finally: note(await asyncio.sleep(0, "coroutine"))
+            asyncio.new_event_loop().run_until_complete(waits())
         @pytest.mark.proctor(timeout=60)
         def test_next(): pass
     """})  # fmt: skip
     result = project.run(*mode).expect(1)
-    assert list(result.verdicts.values()) == ["timeout"] * 5 + ["passed"]
-    assert project.read("notes") == "setup\nrig down\ncall\nrig down\nteardown\nrig down\ntask\n"
+    assert list(result.verdicts.values()) == ["timeout"] * 6 + ["passed"]
+    assert project.read("notes") == "setup\nrig down\ncall\nrig down\nteardown\nrig down\ntask\ncoroutine\n"
     assert len(processes_of(result)) == 1
-    assert [each["kind"] for each in result.incidents()] == ["timeout"] * 5
+    assert [each["kind"] for each in result.incidents()] == ["timeout"] * 6
+    assert ": in waits" in result.output
     assert "asked for licence 42" in result.output
 
 

@@ -1,7 +1,7 @@
 """Keeps the garbage collector out of start-up, collection and exit, where it would visit every object to free a few.
 
-No code of the suite's finds the collector disabled. Its first threshold is raised, which still bounds the garbage that can pile up, and it
-is put back before the first test, or as soon as any code asks for the thresholds or sets them.
+The suite never finds the collector disabled. Its first threshold is raised, which still bounds the garbage that can
+pile up. It is put back before the first test, or as soon as any code asks for the thresholds or sets them.
 """
 
 import atexit

@@ -12,6 +12,7 @@ from .._os import inside
 from .._os.real import Real
 from .._protocol import commands, messages
 from .._protocol.messages import TestPhase
+from . import event_loops
 from .leaks import Leaks, Owner
 from .link import Link
 from .numbering import Numbering
@@ -158,14 +159,16 @@ class Tracker:
                 self.interruption, self.is_last_test = command, self.is_last_test or command.last
                 self._causes.add("shared timeout" if self.in_shared_teardown else "timeout")
                 self._link.send(messages.Interrupted(self._leaks.of_running_test()))
-                raise self.timeout_error(command)
+                # A fixture needs the runner's own exception, or the other fixtures would not be torn down.
+                if not (event_loops.cancel_main_task() and self.phase == "call"):
+                    raise self.timeout_error(command)
 
-    def timeout_error(self, command: commands.Interrupt) -> BaseException:
+    def timeout_error(self, command: commands.Interrupt, in_place_of: BaseException | None = None) -> BaseException:
+        """`in_place_of` is what the test has made of its interruption."""
         kind = self.timeout_type
-        if _event_loop_may_catch():
-            # asyncio and gevent log any other exception of a callback or a background task, and carry on.
+        if event_loops.may_catch_errors():
             kind = type(kind.__name__, (kind, SystemExit), {"__module__": kind.__module__})
-        return kind(f"Timeout: {command.text}")
+        return kind(f"Timeout: {command.text}").with_traceback(in_place_of.__traceback__ if in_place_of else None)
 
 
 def _is_inside(modules: tuple[str, ...]) -> bool:
@@ -186,10 +189,6 @@ def _hide_signal_handler(error: BaseException) -> None:
         entry = entry.tb_next
     if last_foreign:
         last_foreign.tb_next = None
-
-
-def _event_loop_may_catch() -> bool:
-    return _is_inside(("asyncio.base_events", "asyncio.runners", "uvloop")) or "gevent.hub" in sys.modules
 
 
 def _members(error: BaseException) -> list[BaseException]:

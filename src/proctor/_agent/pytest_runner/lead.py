@@ -38,7 +38,7 @@ class Lead:
         if config.option.collectonly or self._start.lists_only:
             self._workers = 0
         if self._workers:
-            config.option.numprocesses, config.option.dist = self._workers, self._dist
+            xdist.announce_workers(config, self._workers, self._dist)
             self._observer.runs_tests = False
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)

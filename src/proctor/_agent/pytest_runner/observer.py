@@ -44,6 +44,8 @@ def _phase_hook(phase: TestPhase) -> Callable[[Observer, pytest.Item], Generator
         except BaseException as error:
             exit_if_forked(pid, error)
             self._phase_raised(item, error)
+            if tracker.interruption and type(error).__name__ == "CancelledError":
+                raise tracker.timeout_error(tracker.interruption, error) from error.__context__
             raise
         exit_if_forked(pid, None)
         if phase == "call":

@@ -43,6 +43,7 @@ class Replay:
             with self._screen.flushing_once():
                 for record in batch:
                     self._play_record(record)
+            session.shouldstop = session.shouldstop or self._controller.stop_reason
         if self._stop:
             raise self._stop
         if session.shouldfail:

@@ -26,6 +26,7 @@ _PHASES: dict[str, TestPhase] = {
     "_callTearDown": "teardown",
     "_callCleanup": "teardown",
 }
+_AS_THEY_ARE = (Timeout, KeyboardInterrupt)
 _OUTCOMES: dict[str, Any] = {"addSkip": "skipped", "addExpectedFailure": "xfailed"}
 
 
@@ -105,8 +106,9 @@ class Result(unittest.TextTestResult):
                 tracker.interruptible = is_nested
         except BaseException as error:
             exit_if_forked(pid, error)
-            if tracker.interruption is earlier or isinstance(error, (Timeout, KeyboardInterrupt)):
+            if tracker.interruption is earlier or not tracker.interruption or isinstance(error, _AS_THEY_ARE):
                 raise
+            raise tracker.timeout_error(tracker.interruption, error) from None
         exit_if_forked(pid, None)
         if tracker.interruption and tracker.interruption is not earlier:
             raise tracker.timeout_error(tracker.interruption)

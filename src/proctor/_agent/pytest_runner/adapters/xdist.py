@@ -195,10 +195,17 @@ def _spec(name: str) -> Any:
 
 
 class _DistributedSession:
-    """Plugins and conftests look for xdist's, by its name, to learn whether there are workers and how many."""
+    """Plugins and conftests look for xdist's by its name, to learn whether there are workers, or to stop them."""
 
-    def __init__(self, config: pytest.Config, manager: Any) -> None:
-        self.config, self.nodemanager = config, manager
+    def __init__(self, config: pytest.Config) -> None:
+        self.config = config
+        self.nodemanager = self.sched = None
+        self.shouldstop: bool | str = False
+
+
+def announce_workers(config: pytest.Config, count: int, dist: str) -> None:
+    config.option.numprocesses, config.option.dist = count, dist
+    config.pluginmanager.register(_DistributedSession(config), "dsession")
 
 
 class Controller:
@@ -210,12 +217,13 @@ class Controller:
         self.scheduler: Any = None  # the suite's own
         self.handles_crashes = bool(workers and config.hook.pytest_handlecrashitem.get_hookimpls())
         self._config = config
+        self._session: Any = config.pluginmanager.getplugin("dsession")
         self._starts: Counter[str] = Counter()
         self._specs = {f"gw{number}": _spec(f"gw{number}") for number in range(workers)}
         run_id = getattr(config.option, "testrunuid", None) or start.run_id
         self._manager = SimpleNamespace(roots=[], testrunuid=run_id, specs=list(self._specs.values()), config=config)
         if workers:
-            config.pluginmanager.register(_DistributedSession(config, self._manager), "dsession")
+            self._session.nodemanager = self._manager
             config.hook.pytest_xdist_setupnodes(config=config, specs=self._manager.specs)
         if workers and is_installed(config):
             config.option.tx = ["popen"] * workers  # by now xdist has decided to start nothing
@@ -227,6 +235,10 @@ class Controller:
             if config.hook.pytest_xdist_make_scheduler.get_hookimpls():
                 log = importlib.import_module("xdist.remote").Producer("dsession", enabled=config.option.debug)
                 self.scheduler = config.hook.pytest_xdist_make_scheduler(config=config, log=log)
+
+    @property
+    def stop_reason(self) -> bool | str:
+        return bool(self.workers) and self._session.shouldstop
 
     def add_node(self, worker: int, name: str) -> Node:
         spec = self._specs.get(name) or _spec(name)

@@ -42,10 +42,11 @@ def simulate(scheduler: Any, nodes: Sequence[object], ids: list[str], groups: li
     for worker in workers:
         scheduler.add_node(worker)
     takes_groups = len(inspect.signature(scheduler.add_node_collection).parameters) > 2  # from xdist 3.9 on
-    if groups and not takes_groups:
-        ids = [f"{name}@{group}" if group else name for name, group in zip(ids, groups, strict=True)]
+    names = None if groups is None else [each or None for each in groups]
+    if names and not takes_groups:
+        ids = [f"{test}@{name}" if name else test for test, name in zip(ids, names, strict=True)]
     for worker in workers:
-        scheduler.add_node_collection(worker, list(ids), *[groups and [each or None for each in groups]] * takes_groups)
+        scheduler.add_node_collection(worker, list(ids), *([names] if takes_groups else []))
     scheduler.schedule()
     while busy := [worker for worker in workers if worker.queue or worker.stolen is not None]:
         for worker in busy:
