@@ -92,3 +92,25 @@ def test_two_hundred_killed_workers_lose_no_test_and_run_none_twice(project):
     assert all(len(test["attempts"]) == 1 and test["verdict"] in ("passed", "crashed") for test in tests)
     assert max(collections.Counter(lines(project, "begun")).values()) == 1
     assert {test["id"] for test in tests if test["verdict"] == "passed"} <= set(lines(project, "ended"))
+
+
+def test_a_keeper_that_is_stopped_as_it_is_born_holds_up_no_clock(project):
+    def stop_the_first_child(process):
+        while not (children := processes.descendants(process.pid)):
+            assert process.poll() is None
+        processes.freeze(children[0])
+
+    project.write({"test_a.py": "def test_a(): pass"})
+    result = project.run("--startup-timeout", "2", "--shutdown-timeout", "2", during=stop_the_first_child)
+    assert result.status in (0, 1)
+
+
+@pytest.mark.thorough
+def test_a_template_that_is_stopped_is_replaced(project):
+    project.write({"test_b.py": "def test_b(): pass", "test_a.py": """
+        import os, signal
+        from proctor._os import processes
+        def test_a(): os.kill(processes.find(os.getppid()).parent, signal.SIGSTOP)
+    """})  # fmt: skip
+    result = project.run("--isolate", "module", "--startup-timeout", "5").expect(0)
+    assert [each["phase"] for each in result.incidents("timeout")] == ["startup"]

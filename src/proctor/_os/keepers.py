@@ -58,7 +58,7 @@ class Keeper:
         """Without `may_adopt`, this process stays as it is, and does not become a subreaper."""
         line = self._open()
         try:
-            self.pid = _system.spawn_keeper(processes.KEEPER_SCRIPT, line)
+            self.pid = _system.spawn_keeper(processes.KEEPER_SCRIPT, line, in_supervisor=may_adopt)
         except OSError:
             self._connection.close()
             raise

@@ -129,7 +129,7 @@ class Launcher:
                 request = template.waiting.pop(0)
                 self._spawn(request.process, early.with_variables(request.launch, request.variables))
         if self._templates:
-            self._retire([each for each in self._templates if each.obstacle or each.process.exit])
+            self._retire([each for each in self._templates if each.obstacle or each.is_broken])
         if self._leaving:
             self._leaving = [keeper for keeper in self._leaving if not keeper.is_gone()]
 
@@ -151,8 +151,7 @@ class Launcher:
         process.cut_off()
         self._agents.pop(process.token, None)
         for template in self._templates:
-            template.forks.discard(process)
-            template.waiting = [each for each in template.waiting if each.process is not process]
+            template.forget(process)
         if keeper := process.keeper:
             if is_empty and process.exit and process.template is None and not keeper.lost:
                 self._idle.append(keeper)

@@ -27,6 +27,7 @@ class Template:
         self.forks: set[Process] = set()  # their keepers descend from the template's, which must outlast them
         self._launch = launch
         self._imports = imports
+        self.is_broken = False  # it has ended, or has failed to fork when asked
         self._is_ready = False
         self._refusal: list[messages.Refused] = []
 
@@ -36,7 +37,7 @@ class Template:
         def essentials(each: Launch) -> object:
             return each.argv, each.env, each.stdin, bool(each.stdout), each.foreground, each.cpus
 
-        return self.process.exit is None and imports == self._imports and essentials(launch) == essentials(self._launch)
+        return not self.is_broken and imports == self._imports and essentials(launch) == essentials(self._launch)
 
     @property
     def is_idle(self) -> bool:
@@ -47,6 +48,12 @@ class Template:
         self.waiting.append(request)
         self._serve()
 
+    def forget(self, process: Process) -> None:
+        """A fork that never came shows that the template is stuck, as when it has been stopped."""
+        self.is_broken = self.is_broken or (process in self.forks and process.pid is None)
+        self.forks.discard(process)
+        self.waiting = [each for each in self.waiting if each.process is not process]
+
     def poll(self, ready: Container[int]) -> None:
         for message in self.process.read(ready):
             match message:
@@ -56,6 +63,7 @@ class Template:
                     self._is_ready, self.obstacle = not obstacle, obstacle
                 case messages.Refused():
                     self._refusal = [message]
+        self.is_broken = self.is_broken or self.process.exit is not None
         self._serve()
 
     def _serve(self) -> None:

@@ -18,9 +18,9 @@ if TYPE_CHECKING:
 _LOOK_EVERY = 0.25  # seconds; a process that drops its mark must be seen before it also loses its parent and group
 
 
-def spawn_keeper(script: str, line: int) -> int:
+def spawn_keeper(script: str, line: int, in_supervisor: bool) -> int:
     processes.find(os.getpid())  # psutil must be loaded by now, for the new process to be new when it is looked at
-    pid = spawn.spawn_keeper(script, line, {library.FOLDER_VARIABLE: library.psutil_folder()})
+    pid = spawn.spawn_keeper(script, line, in_supervisor, {library.FOLDER_VARIABLE: library.psutil_folder()})
     usage.note_birth(pid)
     return pid
 

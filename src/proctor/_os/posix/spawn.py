@@ -26,15 +26,36 @@ def keeper_setup() -> Setup:
     return Setup(SIGNAL_MASK, os.getpgrp() if _has_terminal() else 0)
 
 
-def spawn_keeper(script: str, line: int, variables: dict[str, str] | None = None) -> int:
+def spawn_keeper(script: str, line: int, in_supervisor: bool, variables: dict[str, str] | None = None) -> int:
     """Start it with every signal blocked, and in a group of its own, so that only SIGKILL can end it early."""
     try:
         os.set_inheritable(line, True)
         argv = [sys.executable, "-I", "-S", script, str(line)]
         env = {**os.environ, BACKEND_VARIABLE: BACKEND, **(variables or {})}
+        if in_supervisor:
+            return _fork_and_exec(argv, env)
         return os.posix_spawn(argv[0], argv, env, setpgroup=0, setsigmask=signal.valid_signals())
     finally:
         os.close(line)
+
+
+def _fork_and_exec(argv: list[str], env: dict[str, str]) -> int:
+    """`posix_spawn` waits for the exec, so a child that was stopped just before it would hold up every clock."""
+    import warnings  # not at the top, where keepers would pay for it
+
+    mask = signal.pthread_sigmask(signal.SIG_SETMASK, signal.valid_signals())
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", DeprecationWarning)  # about threads, whose locks the child does not need
+            if pid := os.fork():
+                return pid
+        try:
+            os.setpgid(0, 0)
+            os.execve(argv[0], argv, env)
+        finally:
+            Real.exit(127)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 def reap_keeper(pid: int) -> int | None:

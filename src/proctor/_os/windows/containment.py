@@ -26,7 +26,7 @@ def keeper_setup() -> Setup:
     return Setup([], 0)
 
 
-def spawn_keeper(script: str, line: int) -> int:
+def spawn_keeper(script: str, line: int, in_supervisor: bool) -> int:
     """In a group of its own, which Ctrl-C does not reach until the keeper is ready for it."""
     with api.closing(line):
         os.set_handle_inheritable(line, True)
