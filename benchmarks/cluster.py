@@ -104,14 +104,12 @@ def many_workers(workers: int) -> None:
     for name, (scheduler, client) in costs.items():
         print(f"one of Dask's {name}: {scheduler * 1e3:.2f} ms of the scheduler, {client * 1e3:.2f} ms of the client")
     for tests, seconds, start_up in ((50_000, 10.0, 10.0), (50_000, 1.0, 10.0), (50_000, 0.1, 1.0)):
-        simulation = Simulation(
-            [case(each, seconds) for each in range(tests)], [FakeHost() for _ in range(workers)], start_up
-        )
+        cases, hosts = [case(each, seconds) for each in range(tests)], [FakeHost() for _ in range(workers)]
+        simulation = Simulation(cases, hosts, start_up, pause=workers / EVENTS_A_SECOND)
         began = time.process_time()
         duration = simulation.run().duration
         own, counts = time.process_time() - began, simulation.counts  # the made-up hosts' time counts too
-        carried = {"events": min(counts["messages"], EVENTS_A_SECOND * duration), "commands": counts["commands"]}
-        scheduler, client = (sum(carried[name] * costs[name][side] for name in costs) for side in (0, 1))
+        scheduler, client = (sum(counts[name] * costs[name][side] for name in costs) for side in (0, 1))
         print(
             f"{workers:,} workers, {tests:,} tests of {seconds} s, start-up {start_up} s: {duration:.0f} s, "
             f"{tests * seconds / workers / duration:.0%} of the ideal, {counts['shares']:,} shares; "

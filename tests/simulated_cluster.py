@@ -59,6 +59,8 @@ class FakeHost:
     lost_at: float = math.inf  # another like it then takes its place
     inbox: deque = field(default_factory=deque)
     is_waiting: bool = False
+    outbox: list = field(default_factory=list)
+    sent_at: float = -math.inf
 
 
 class Simulation:
@@ -66,10 +68,10 @@ class Simulation:
 
     directory, is_interrupted, expired, has_workers = None, False, False, True
 
-    def __init__(self, cases, hosts, start_up=1.0):
+    def __init__(self, cases, hosts, start_up=1.0, pause=0.0):
         self.now, self.news = 0.0, self
         self.executions, self.counts = [], Counter()
-        self._cases, self._start_up = cases, start_up
+        self._cases, self._start_up, self._pause = cases, start_up, pause
         self._listing = [each.collected for each in cases]
         self._timers, self._heard, self._order = [], deque(), itertools.count()
         self._hosts = {}
@@ -151,8 +153,17 @@ class Simulation:
             self._after(seconds, lambda: self._resume(host))
 
     def _say(self, host, message):
-        self.counts["messages"] += 1
-        self._heard.append(Heard(host, message))
+        """As a Dask worker does, it sends what has gathered and then pauses."""
+        kind = self._hosts[host][0]
+        if not kind.outbox:
+            self._after(max(0, kind.sent_at + self._pause - self.now), lambda: self._publish(host, kind))
+        kind.outbox.append(Heard(host, message))
+
+    def _publish(self, host, kind):
+        if host in self._hosts:
+            self.counts["events"] += 1
+            self._heard += kind.outbox
+            kind.outbox, kind.sent_at = [], self.now
 
     def _receive(self, kind):
         while not kind.inbox:

@@ -1,5 +1,6 @@
 """Workers that die, freeze or are cut off, and clusters that are not as they should be."""
 
+import json
 import shutil
 import signal
 import socket
@@ -61,6 +62,23 @@ def test_a_lost_worker_keeps_its_verdicts_and_its_other_tests_run_elsewhere(proj
     victim = cluster.add_worker(env={"WORKER": "victim"})
     cluster.add_worker(env={"WORKER": "survivor"})
     lose_a_worker(project, cluster.wait_for_workers(), trail, lambda: victim.send_signal(number))
+
+
+@pytest.mark.thorough
+def test_the_trials_of_a_lost_worker_run_elsewhere(project, new_cluster, trail):
+    cluster = new_cluster()
+    victim = cluster.add_worker(env={"WORKER": "victim"})
+    cluster.add_worker(env={"WORKER": "survivor"})
+    script = 'cd "$TRAIL"; test $WORKER = survivor || { echo >ran; sleep 200; }; until test -e ran; do sleep .1; done'
+    args = ["--cluster", cluster.wait_for_workers().file, trail.option, "--trials=20", "--arm=a=", "--arm=b="]
+    process = project.start("proctor", "compare", *args, "--json=out.json", "--", "sh", "-c", script)
+    wait_for(trail.lines)
+    victim.kill()
+    project.finish(process).expect(0)
+    result = json.loads(project.read("out.json"))
+    assert [(arm["trials"], arm["failures"]) for arm in result["arms"]] == [(20, 0), (20, 0)]
+    assert "was lost" in result["not_established"][-1]
+    wait_for(lambda: not cluster.supervised())
 
 
 @pytest.fixture

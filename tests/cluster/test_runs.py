@@ -3,6 +3,7 @@
 import json
 import signal
 import sys
+from collections import Counter
 
 import pytest
 from support import thorough, wait_for
@@ -116,6 +117,49 @@ def test_rounds_of_unittest_are_spread_and_recorded_in_order(project, cluster, t
     assert [test["round"] for test in result.summary["tests"]] == [1, 1, 2, 2, 3, 3]
     assert len(set(trail.lines())) == 3
     assert len(hosts_of(result)) == 2
+
+
+def test_each_host_runs_each_arm_equally_often(project, cluster, trail):
+    script = """
+        #!/bin/sh
+        echo "$WORKER $ARM" >> "$TRAIL/ran"
+        touch "$TRAIL/$WORKER"
+        until test -e "$TRAIL/first" -a -e "$TRAIL/second"; do sleep 0.05; done
+        echo "$WORKER_TOKEN"
+        test "$WORKER" = first
+        """
+    arms = [f"--arm={name}=--env ARM={name}" for name in "abc"]
+    args = ["--cluster", cluster.file, trail.option, "--trials=100", "--jobs=2", "--json=out.json", *arms]
+    project.write({"try.sh": script}).proctor("compare", *args, "--", "./try.sh").expect(0)
+    counts, result = Counter(trail.lines()), json.loads(project.read("out.json"))
+    assert counts.total() == 300
+    assert [(arm["trials"], arm["failures"]) for arm in result["arms"]] == [(100, counts["second a"])] * 3
+    assert 0 < counts["second a"] < 100
+    assert "only-the-worker-knows" not in project.read("out.json")
+
+
+@pytest.mark.thorough
+def test_hunt_runs_its_rounds_on_the_hosts(project, cluster, trail):
+    project.write(
+        {
+            "test_a.py": """
+                import os, trail
+
+                seen = []
+
+                def test_victim():
+                    trail.note(os.environ.get("WORKER"))
+                    assert not seen
+
+                def test_polluter():
+                    seen.append(1)
+                """
+        }
+    )
+    project.proctor("hunt", "--cluster", cluster.file, trail.option, "--budget=60", "--json=out.json").expect(0)
+    [finding] = json.loads(project.read("out.json"))["findings"]
+    assert (finding["cause"], finding["culprits"]) == ("order", ["test_a.py::test_polluter"])
+    assert {"first", "second"} <= set(trail.lines())
 
 
 HANGS = """

@@ -49,6 +49,7 @@ def main(args: list[str]) -> int:
     if trials is None:
         raise UsageError("--trials N is missing: how many trials is each arm to get?")
 
+    from proctor._cli.spreading import cluster_hosts
     from proctor._diagnose.trials import read_arm, run_trials
     from proctor._engine.engine import Engine
 
@@ -58,13 +59,17 @@ def main(args: list[str]) -> int:
         for sentence in condition.sentences:
             delivery.terminal.print(f"proctor: {condition.name}: {sentence}")
     with Engine() as engine:
-        with display.progress(total, _LOG_EVERY) as advance:
+        with (
+            cluster_hosts(conditions[0].settings, engine, delivery.terminal) as hosts,
+            display.progress(total, _LOG_EVERY) as advance,
+        ):
 
             def show(tallies: Sequence[Tally]) -> None:
                 done = sum(tally.trials for tally in tallies)
                 advance(done, lambda: f"{done:,} of {total:,} trials; failed: {_failures(tallies)}")
 
-            comparison = run_trials(engine, after_dashes, conditions, trials, jobs or 1, show)
+            comparison = run_trials(hosts or engine, after_dashes, conditions, trials, jobs or 1, show)
+        comparison.not_established += hosts.doubts if hosts else []
         shared = shlex.split(mask_variables(shlex.join(words)))
         comparison.options = ["--trials", str(trials), *(["--jobs", str(jobs)] if jobs else []), *shared]
         return delivery.hand_over(comparison, display.comparison_lines(comparison), engine.interrupted)

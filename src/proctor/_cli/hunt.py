@@ -5,6 +5,7 @@ import time
 
 from proctor._cli.arguments import Parser
 from proctor._cli.experimenting import OTHER_OPTIONS, add_options, running_options
+from proctor._cli.spreading import cluster_hosts
 from proctor._diagnose import display
 from proctor._diagnose.delivery import Delivery
 from proctor._diagnose.hunt import Hunter, prepare_hunt
@@ -30,12 +31,7 @@ def main(args: list[str]) -> int:
         delivery.terminal.print(f"proctor: {sentence}")
     with Engine() as engine:
         with contextlib.ExitStack() as stack:
-            hosts = None
-            if address := choices.selection.settings.cluster:
-                from proctor._cluster.cluster import connect
-                from proctor._cluster.experiments import Experiments
-
-                hosts = Experiments(stack.enter_context(connect(address, delivery.terminal)), engine)
+            hosts = stack.enter_context(cluster_hosts(choices.selection.settings, engine, delivery.terminal))
             session = stack.enter_context(open_session(engine, budget, choices.slots))
             advance = stack.enter_context(display.progress(budget or None, every=0))
 
@@ -43,7 +39,7 @@ def main(args: list[str]) -> int:
                 advance(time.monotonic() - session.started, lambda: words)
 
             hunt = Hunter(session, choices, hosts, say).run()
-        hunt.not_established += hosts.notes if hosts else []
+        hunt.not_established += hosts.doubts if hosts else []
         hunt.command = choices.selection.masker().arguments(args)
         status = delivery.hand_over(hunt, display.hunt_lines(hunt), engine.interrupted)
     if status or not options.fail_on_finding:

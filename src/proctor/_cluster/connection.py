@@ -39,7 +39,7 @@ _LEAVE_PATIENCE = 3.0  # seconds for the supervisors to leave; one that takes lo
 _LARGEST_FILE = 2**26  # bytes; a scheduler file may list its workers
 _POLL = 0.5  # seconds between looks at the list of workers
 _SILENT_POLLS = 120  # without a word from a host. It is longer than a supervisor goes on without one from its worker.
-EVENTS_A_SECOND = 1000  # from all hosts together, which a scheduler carries with ease
+EVENTS_A_SECOND = 500  # from all hosts together; each takes the scheduler most of a millisecond
 
 
 @dataclass

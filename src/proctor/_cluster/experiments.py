@@ -70,9 +70,9 @@ class Experiments:
         return self._engine.interrupted
 
     @property
-    def notes(self) -> list[str]:
-        """How the hosts differ, and which were lost."""
-        return self._cluster.notes
+    def doubts(self) -> list[str]:
+        """Sentences on how the hosts differ, and which were lost."""
+        return [f"On the cluster, {note}." for note in self._cluster.notes]
 
     @property
     def slots(self) -> int:
@@ -131,10 +131,11 @@ class Experiments:
                             )
                             own.owed.update(batch)
                             cluster.send(host, messages.Batch(batch))
-                        case messages.Tried(result):
-                            working[host].done += 1
-                            working[host].owed[result.arm] -= 1
-                            on_result(result)
+                        case messages.Tried(results):
+                            working[host].done += len(results)
+                            working[host].owed.subtract(result.arm for result in results)
+                            for result in results:
+                                on_result(result)
                         case messages.Lost() | messages.Finished() | messages.Unfit() if host in working:
                             batches.give_back(working.pop(host).owed)
 

@@ -103,7 +103,7 @@ class WantsTrials(NamedTuple):
 
 
 class Tried(NamedTuple):
-    result: TrialResult
+    results: list[TrialResult]
 
 
 class Finished(NamedTuple):

@@ -36,6 +36,7 @@ from proctor._store.masking import Masker
 
 _LONGEST_SILENCE = 45.0  # seconds without a beat
 _EXIT_PATIENCE = 10.0  # seconds to end in good order. After that the keepers end the tests, as after any death.
+_PASSES_WAIT = 0.2  # seconds for which trials that passed are gathered into one message
 _LONGEST_OUTPUT = 2**20  # bytes of a share's log that go to the client
 
 
@@ -229,7 +230,7 @@ class _Supervisor:
         for settings in arms.values():
             if unmet := self._unmet_requirements(Job("exec", argv, settings)):
                 return messages.Unfit(unmet)
-        mask = Masker(os.environ)
+        mask, unsent, sent_at = Masker(os.environ), list[TrialResult](), 0.0
 
         def upcoming() -> Iterator[tuple[str, Settings]]:
             self._send(messages.WantsTrials())
@@ -241,9 +242,15 @@ class _Supervisor:
                     yield arm, arms[arm]
 
         def report(result: TrialResult) -> None:
-            self._send(messages.Tried(result._replace(output=mask(result.output))))
+            nonlocal sent_at
+            unsent.append(result._replace(output=mask(result.output)) if result.output else result)
+            if result.verdict != "passed" or time.monotonic() - sent_at > _PASSES_WAIT:
+                self._send(messages.Tried(unsent))
+                unsent.clear()
+                sent_at = time.monotonic()
 
         self._engine.run_trials(argv, upcoming(), command.jobs, report)
+        self._send(messages.Tried(unsent))
         return messages.Finished()
 
 

@@ -15,7 +15,7 @@ from proctor._config.options import Layer
 from proctor._config.resolve import resolve
 from proctor._diagnose import like
 from proctor._diagnose.compare import Tally, interleaved, judge
-from proctor._engine.engine import Engine
+from proctor._diagnose.hosts import TrialHosts
 from proctor._engine.trials import TrialResult
 from proctor._model.cpus import choose_cpus
 from proctor._model.diagnosis import Comparison
@@ -55,7 +55,10 @@ def read_arm(name: str, options: str, common: Layer, command: Sequence[str]) -> 
             imitation = like.imitate(settings.like, "exec", command, layer)
             seed = {"PYTHONHASHSEED": imitation.hash_seed} if imitation.hash_seed else {}
             settings, sentences = resolve(imitation.layer, {"env": seed}, common, layer), imitation.sentences
-        _check(settings, command)
+        if "cluster" in layer:
+            raise UsageError("--cluster goes outside the arms, since every host runs every arm")
+        if not settings.cluster:  # its hosts check for themselves
+            _check(settings, command)
     except (UsageError, ValueError) as error:
         raise UsageError(f"--arm {name}: {error}") from None
     return Condition(name, options, settings, sentences)
@@ -74,7 +77,7 @@ def _check(settings: Settings, command: Sequence[str]) -> None:
 
 
 def run_trials(
-    engine: Engine,
+    hosts: TrialHosts,
     command: Sequence[str],
     arms: Sequence[Condition],
     trials: int,
@@ -98,7 +101,8 @@ def run_trials(
         for name in interleaved(list(settings), trials):
             if time.monotonic() - started > deadline:
                 return
-            wipe(settings[name].wipe)
+            if not settings[name].cluster:
+                wipe(settings[name].wipe)
             yield name, settings[name]
 
     def take(result: TrialResult) -> None:
@@ -108,11 +112,12 @@ def run_trials(
         tallies[result.arm].add(result.duration, outcome, mask(result.output) if outcome else "")
         on_progress(in_order)
 
-    engine.run_trials(list(command), upcoming(), jobs=min(jobs, trials * len(arms)), on_result=take)
+    hosts.run_trials(list(command), upcoming(), jobs=min(jobs, trials * len(arms)), on_result=take)
     comparison = judge(in_order)
     doubts = comparison.not_established
     if (done := sum(tally.trials for tally in in_order)) < trials * len(arms):
-        cut = "Interrupted" if engine.interrupted else "Stopped by the deadline"
+        is_late = time.monotonic() - started > deadline
+        cut = "Interrupted" if hosts.interrupted else "Stopped by the deadline" if is_late else "Stopped"
         doubts.insert(
             0,
             f"{cut} after {done:,} of {plural(trials * len(arms), 'trial')}. Trials that were cut short do not count,"
@@ -125,7 +130,7 @@ def run_trials(
     return replace(
         comparison,
         command=[mask(word) for word in command],
-        interrupted=engine.interrupted is not None,
+        interrupted=hosts.interrupted is not None,
         duration=round(time.monotonic() - started, 3),
     )
 
