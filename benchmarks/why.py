@@ -1,7 +1,6 @@
 """`proctor why` beside detect-test-pollution, and how often it names a cause for a test that fails at random.
 
-The puzzles need uv, to make an environment that holds both tools. They are generated, or with --published
-downloaded.
+The puzzles need uv, to make an environment that holds both tools. flaky_tests.py has real ones.
 """
 
 import argparse
@@ -9,9 +8,9 @@ import contextlib
 import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
-import tarfile
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
@@ -27,12 +26,17 @@ HARMLESS = "import pytest\n@pytest.mark.parametrize('n', range(50))\ndef test_ha
 POLLUTER = "def test_pollutes(): app.state.append(1)\n"
 CLEANER = "def test_cleans(): app.state.clear()\n"
 VICTIM = "import app\ndef test_victim(): assert len(app.state) < {}\n"
+# It leaves every clue that makes `why` try a cause, and none of them has a part in its failures.
 UNLUCKY = """
-import random
+import datetime, os, random, socket, threading
 def test_unlucky():
-    with open("draws", "ab", buffering=0) as draws:
-        draws.write(b"x")
-        assert random.Random(f"{seed} {{draws.tell()}}").random() >= {rate}
+    random.random(), datetime.date.today(), os.listdir("tests"), os.environ.get("CI")
+    with open("scratch", "w"), socket.socket() as server:
+        server.bind(("127.0.0.1", {port}))
+    thread = threading.Thread(target=sum, args=[()])
+    thread.start()
+    thread.join()
+    assert os.urandom(1)[0] >= {threshold}
 """
 
 
@@ -42,9 +46,6 @@ class Puzzle:
     test: str
     folder: str = "tests"
     files: dict[str, str] = field(default_factory=dict)
-    sdist: str = ""
-    needs: tuple[str, ...] = ()
-    without: tuple[str, ...] = ()  # modules that write outside their tree
 
 
 def generated(name: str, modules: int, additions: dict[int, str], tolerance: int = 1) -> Puzzle:
@@ -62,22 +63,6 @@ GENERATED = [
     generated("two only together", 4, {0: POLLUTER, 2: POLLUTER}, tolerance=2),
     generated("at import", 4, {1: "app.state.append(1)\n"}),
 ]
-PUBLISHED = [
-    Puzzle("six", "test_six.py::test_lazy", "test_six.py", sdist="six==1.17.0"),
-    Puzzle(
-        "freezegun",
-        "tests/test_class_import.py::test_import_after_start",
-        sdist="freezegun==0.3.15",
-        needs=("mock", "python-dateutil"),
-        without=("tests/test_sqlite3.py",),
-    ),
-    Puzzle(
-        "knack",
-        "tests/test_deprecation.py::TestCommandDeprecation::test_deprecate_command_expired_execute",
-        sdist="knack==0.7.2",
-        needs=("colorama", "mock"),
-    ),
-]
 
 
 class Bench:
@@ -89,7 +74,7 @@ class Bench:
     def move_in_with_peer(self) -> None:
         self.scripts = self.folder / "venv" / "bin"
         subprocess.run(["uv", "venv", "-q", "--python", sys.executable, self.scripts.parent], check=True)
-        self.install(str(REPOSITORY), "detect-test-pollution", "pip")
+        self.install(str(REPOSITORY), "detect-test-pollution")
 
     def install(self, *names: str) -> None:
         python = self.scripts / "python"
@@ -109,24 +94,12 @@ class Bench:
     @contextlib.contextmanager
     def suite(self, puzzle: Puzzle) -> Iterator[Path]:
         with tempfile.TemporaryDirectory(dir=self.folder) as name:
-            root = self._download(puzzle, Path(name)) if puzzle.sdist else Path(name)
+            root = Path(name)
             for path, text in puzzle.files.items():
                 (root / path).parent.mkdir(exist_ok=True)
                 (root / path).write_text(text)
             (root / ".git").mkdir()
             yield root
-
-    def _download(self, puzzle: Puzzle, into: Path) -> Path:
-        only_source = "--no-binary=" + puzzle.sdist.partition("==")[0]
-        pip = self.scripts / "pip"
-        subprocess.run([pip, "download", "-q", "--no-deps", only_source, "-d", into, puzzle.sdist], check=True)
-        with tarfile.open(next(into.glob("*.tar.gz"))) as archive:
-            archive.extractall(into, filter="data")
-        self.install(puzzle.sdist, *puzzle.needs)
-        root = next(path for path in into.iterdir() if path.is_dir())
-        for path in puzzle.without:
-            (root / path).unlink()
-        return root
 
 
 def side_by_side(bench: Bench, puzzle: Puzzle, rounds: int) -> None:
@@ -143,25 +116,29 @@ def side_by_side(bench: Bench, puzzle: Puzzle, rounds: int) -> None:
         )
     answer = ours[-1]
     line = f"{puzzle.name}: why {answer['cause']}, {len(answer['culprits'])} named, {answer['runs']} runs"
-    line += f", {seconds['why']:.1f} s; detect-test-pollution "
+    undoing = sum(row["runs"] for row in answer["experiments"] if row["purpose"] == "undo")
+    line += f" ({undoing} of them for the state), {seconds['why']:.1f} s; detect-test-pollution "
     if "the polluting test is" in theirs[-1]:
-        confirming = sum(row["duration"] for row in answer["experiments"] if row["purpose"] in ("confirm", "control"))
+        confirming = sum(row["duration"] for row in answer["experiments"] if row["purpose"] not in ("probe", "narrow"))
         ratio = seconds["why"] / seconds["peer"]
         line += f"{theirs[-1].count('running step') + 4} runs, {seconds['peer']:.1f} s; ratio {ratio:.2f}"
-        line += f" ({ratio * (1 - confirming / answer['duration']):.2f} without the confirmation)"
+        line += f" ({ratio * (1 - confirming / answer['duration']):.2f} without the confirmation and the state)"
     else:
         line += "names none"
     print(line, flush=True)
 
 
 def false_causes(bench: Bench, trials: int, jobs: int) -> None:
-    def cause(seed: int) -> str:
-        unlucky = UNLUCKY.format(seed=seed, rate=0.1 + 0.4 * seed / max(1, trials - 1))
-        puzzle = Puzzle(
-            "", "tests/test_b.py::test_unlucky", files={"tests/test_a.py": HARMLESS, "tests/test_b.py": unlucky}
-        )
+    def cause(number: int) -> str:
+        with socket.create_server(("127.0.0.1", 0)) as server:
+            port = server.getsockname()[1]
+        unlucky = UNLUCKY.format(port=port, threshold=round(256 * (0.1 + 0.4 * (number * 37 % 100) / 99)))
+        files = {"tests/test_a.py": HARMLESS.replace("50", "10"), "tests/test_b.py": unlucky}
+        puzzle = Puzzle("", "tests/test_b.py::test_unlucky", files=files)
         with bench.suite(puzzle) as suite:
-            return str(bench.why(suite, puzzle.test)["cause"])
+            answer = bench.why(suite, puzzle.test)
+        print(f"{number + 1}: {answer['cause']}, {answer['runs']} runs{'' if answer['complete'] else ', cut short'}", flush=True)
+        return str(answer["cause"])
 
     with ThreadPoolExecutor(jobs) as threads:
         causes = Counter(threads.map(cause, range(trials)))
@@ -172,7 +149,6 @@ def false_causes(bench: Bench, trials: int, jobs: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=1, help="timed, after one of warm-up; 0 leaves the puzzles out")
-    parser.add_argument("--published", action="store_true", help="use the suites of published packages")
     parser.add_argument("--random", type=int, default=2, metavar="N", help="tests that fail at random; 100 in full")
     parser.add_argument("--jobs", type=int, default=1, help="how many of those are tried at once")
     options = parser.parse_args()
@@ -182,7 +158,7 @@ def main() -> None:
         bench = Bench(Path(folder))
         if options.rounds:
             bench.move_in_with_peer()
-            for puzzle in PUBLISHED if options.published else GENERATED:
+            for puzzle in GENERATED:
                 side_by_side(bench, puzzle, options.rounds)
         if options.random:
             false_causes(bench, options.random, options.jobs)

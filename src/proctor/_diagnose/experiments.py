@@ -1,7 +1,8 @@
 """Makes the experiments on one target and remembers them, so that none is repeated without need."""
 
+import contextlib
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -90,10 +91,17 @@ class Experiments:
             self.run(setup, "probe")
         return self.outcomes(setup)
 
-    def forget_counts(self) -> None:
-        """What has run stays in the table, but no longer counts as evidence."""
-        self._by_setup.clear()
+    @contextlib.contextmanager
+    def counting_afresh(self) -> Iterator[None]:
+        """Within this, earlier runs are no evidence, since something has changed for good since they were made."""
+        earlier, self._by_setup = self._by_setup, defaultdict(list)
         self._ahead.clear()
+        try:
+            yield
+        finally:
+            for setup, outcomes in self._by_setup.items():
+                earlier[setup] += outcomes
+            self._by_setup = earlier
 
     def tally(self, setup: Setup, symptom: Symptom) -> tuple[int, int]:
         """In how many of its runs the setup showed the symptom, and how many there were."""

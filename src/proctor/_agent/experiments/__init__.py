@@ -12,7 +12,10 @@ from typing import Any
 from .base import Context, Listener
 
 # In the order in which they are called before a test: `state` looks around before the test is seeded and watched.
-_MODULES = ("variables", "limits", "switch_interval", "date", "listing_order", "ports", "state", "seeds", "activity")
+_MODULES = (
+    *("variables", "limits", "switch_interval", "date", "listing_order", "ports", "quick_exit"),
+    *("state", "seeds", "activity"),
+)
 
 
 class Experiment:

@@ -123,7 +123,8 @@ class Session:
 
     def _watched(self, job: Job) -> Job:
         self.runs += 1
-        watching = {"activity": "on", "root": self._root, "notes": os.path.join(self._scratch, f"notes-{self.runs}")}
+        notes = os.path.join(self._scratch, f"notes-{self.runs}")
+        watching = {"activity": "on", "quick_exit": True, "root": self._root, "notes": notes}
         return replace(job, experiment=watching | job.experiment)
 
     def _count(self, result: Result) -> Result:

@@ -118,21 +118,22 @@ class Search:
         noted = self._experiments.noted
         if self._leftovers_tried or not (noted("port") or noted("elsewhere", False) or "child" in noted("used", False)):
             return None
-        if not all(FAILS.shown_by(self._experiments.run(self.base, "probe")) for _ in range(3)):
-            return None
-        self._leftovers_tried = True
-        causes = [cause for cause in CAUSES if cause.left_over]
-        return self._try(self._probes(lambda cause, clues: cause.to_pass(clues), self.base, causes), PASSES)
+        with self._experiments.counting_afresh():
+            if not all(FAILS.shown_by(self._experiments.run(self.base, "probe")) for _ in range(3)):
+                return None
+            self._leftovers_tried = True
+            causes = [cause for cause in CAUSES if cause.left_over]
+            return self._try(self._probes(lambda cause, clues: cause.to_pass(clues), self.base, causes), PASSES)
 
     def _search_behind(self, leftover: Finding) -> Finding | None:
         """With the leftover out of the way, look for the test that leaves it, or for the failure that it was hiding."""
         is_the_failure, was_there = self._ever(self.failure), FAILS.shown_by(self._experiments.entries[0].outcome)
         self.base, self._start = leftover.setup, self._start.plus(*leftover.setup.conditions)
-        self._experiments.forget_counts()
-        self._experiments.run(self.base, "probe")
-        if not is_the_failure:
-            return self._make_it_fail()
-        finding = self._try_cause("order", self.failure)
+        with self._experiments.counting_afresh():
+            self._experiments.run(self.base, "probe")
+            if not is_the_failure:
+                return self._make_it_fail()
+            finding = self._try_cause("order", self.failure)
         if finding and was_there:
             return replace(leftover, left_by=finding.setup.before)
         return finding or leftover
