@@ -161,7 +161,9 @@ def hunt(tools: Tools, projects: list[Project], budget: str) -> None:
     for project in projects:
         found = tools.proctor(project, "hunt", "--budget", budget)
         rounds = sum(each["runs"] for each in found["rounds"] if each["name"] != "one test alone")
-        print(f"{project.name}: {found['tests']} tests, {rounds} whole runs, {len(found['findings'])} accused", flush=True)
+        print(
+            f"{project.name}: {found['tests']} tests, {rounds} whole runs, {len(found['findings'])} accused", flush=True
+        )
         for each in found["findings"]:
             print(f"  {each['test']}: {each['cause']}. {each['finding']}\n    {each['reproduce']}", flush=True)
 

@@ -137,7 +137,10 @@ def false_causes(bench: Bench, trials: int, jobs: int) -> None:
         puzzle = Puzzle("", "tests/test_b.py::test_unlucky", files=files)
         with bench.suite(puzzle) as suite:
             answer = bench.why(suite, puzzle.test)
-        print(f"{number + 1}: {answer['cause']}, {answer['runs']} runs{'' if answer['complete'] else ', cut short'}", flush=True)
+        print(
+            f"{number + 1}: {answer['cause']}, {answer['runs']} runs{'' if answer['complete'] else ', cut short'}",
+            flush=True,
+        )
         return str(answer["cause"])
 
     with ThreadPoolExecutor(jobs) as threads:

@@ -18,6 +18,7 @@ import os
 import random
 import sys
 import tempfile
+import threading
 from collections import deque
 from collections.abc import Callable
 from typing import Any
@@ -26,7 +27,6 @@ from .base import Context, Listener, is_users_frame
 
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT
 _CHILD_EVENTS = ("subprocess.Popen", "os.system", "os.fork", "os.forkpty", "os.posix_spawn", "os.spawn")
-_THREAD_EVENTS = ("_thread.start_new_thread", "_thread.start_joinable_thread")
 _CHANGING_EVENTS = ("os.remove", "os.rmdir", "os.mkdir", "os.chmod", "os.utime", "sqlite3.connect")
 _READERS = ("get", "getenv", "__contains__")  # of a variable, in the standard library
 _MOST_PATHS = 200
@@ -52,7 +52,6 @@ class _Activity(Listener):
         self._unique: deque[str] = deque(maxlen=50)  # the latest paths that tempfile chose, which no other run shares
         self._handlers: dict[str, Callable[..., None]] = {
             **dict.fromkeys(_CHILD_EVENTS, self._start_child),
-            **dict.fromkeys(_THREAD_EVENTS, lambda *_: context.note("used", "threads")),
             **dict.fromkeys(_CHANGING_EVENTS, self._change),
             **dict.fromkeys(("os.link", "os.symlink"), lambda _, path, *__: self._touch(path, "wrote")),
             **dict.fromkeys(("os.listdir", "os.scandir"), self._list),
@@ -65,6 +64,7 @@ class _Activity(Listener):
         }
         sys.addaudithook(self._audit)
         self._watch_variables()
+        self._watch_threads()
         if lookups:
             self._watch_lookups()
 
@@ -147,6 +147,17 @@ class _Activity(Listener):
     def _start_child(self, *_: object) -> None:
         self._context.note("used", "child")
         self._context.note("shares", self._test)
+
+    def _watch_threads(self) -> None:
+        """Not every Python raises an audit event for a new thread."""
+        real_start = threading.Thread.start
+
+        def start(thread: threading.Thread) -> None:
+            __tracebackhide__ = True
+            self._context.note("used", "threads")
+            real_start(thread)
+
+        threading.Thread.start = start  # type: ignore[method-assign, assignment]
 
     def _watch_lookups(self) -> None:
         """`os.path.exists` and its like raise no audit event. Only a run whose verdict does not count is so changed."""
