@@ -109,4 +109,4 @@ def test_each_kind_is_described_with_its_line_and_put_back(project):
 @pytest.mark.thorough
 def test_only_what_is_named_is_put_back(project):
     victim, _ = watch(project, undo=["app.LIMIT"])
-    assert victim["message"].startswith("AssertionError: assert (1, {'tax': 0}")
+    assert "At index 1 diff: {'tax': 0}" in victim["message"]
