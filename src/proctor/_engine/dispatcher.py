@@ -1,11 +1,10 @@
 """Runs a pytest or unittest suite: takes the workers' events in one order, asks the scheduler, and sends commands."""
 
 import contextlib
-from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from proctor._engine import scheduling
+from proctor._engine import failures, scheduling
 from proctor._engine.deaths import Deaths
 from proctor._engine.environment import Environment
 from proctor._engine.lead_link import LeadLink
@@ -17,8 +16,6 @@ from proctor._engine.suite_record import SuiteRecord
 from proctor._model import verdicts
 from proctor._model.errors import UsageError
 from proctor._model.job import Job
-from proctor._model.settings import RETRY_CAUSES
-from proctor._model.summary import BAD
 from proctor._protocol import commands, messages, replay
 from proctor._schedule import decisions
 from proctor._schedule.catalog import Test
@@ -31,7 +28,6 @@ from proctor._worker import events
 
 _NAP = 0.008  # seconds for which quick tests' messages pile up, so that the supervisor is not woken for each
 _QUICK_AFTER = 20  # tests, from which a serial lead's messages may wait
-_MOST_REQUEUES = 20  # of one test by `pytest_handlecrashitem`, since every run must end
 
 
 class Dispatcher:
@@ -46,20 +42,17 @@ class Dispatcher:
     ) -> None:
         self._state = state
         self._job = job
-        self._environment = environment
+        self._devices = environment.own_devices
         self._record = record
         self._pool = pool
         self._suite = SuiteRecord(state, job, record)
         self._sessions = Sessions(state, job, environment, record, pool, narrows=choose is not None)
         self._link = LeadLink(state, job, record, pool)
         self._deaths = Deaths(record, self._suite, self._sessions, self._link)
+        self._failures = failures.Failures(job.settings.retry_on)
         self._setup = scheduling.SchedulerSetup(job, environment, choose)
         self._scheduler: Scheduler | None = None  # until the first lead has said how the suite is configured
         self._delayed: list[tuple[float, decisions.StartWorker]] = []  # each with its time on the clock
-        self._selected: list[Test] = []
-        self._undecided: dict[int, Test] = {}  # crashed tests about which the lead is being asked
-        self._crashes: Counter[str] = Counter()  # by test id
-        self._stop_statuses: list[int] = []  # with which workers have stopped the run
         self._usage_error = ""
         self._is_over = False  # no process may start any more
 
@@ -73,7 +66,7 @@ class Dispatcher:
     def run(self) -> None:
         """Raises UsageError if the suite cannot be run as it is asked."""
         pool, link = self._pool, self._link
-        first = Assignment("suite", devices=self._environment.own_devices, reports=True)
+        first = Assignment("suite", devices=self._devices, reports=True)
         link.attach(self._sessions.start_lead(FIRST_LEAD, first))
         self._sessions.start_template_early()
         with contextlib.closing(link.feed):
@@ -181,8 +174,8 @@ class Dispatcher:
                     self._sessions.begin(worker)
             case messages.Planned():
                 self._obey(self.scheduler.on_planned(event.lanes))
-            case messages.CrashHandled() if event.test in self._undecided:
-                self._obey(self.scheduler.on_crash_handled(self._undecided.pop(event.test), event.run_again))
+            case messages.CrashHandled() if event.test in self._failures.undecided:
+                self._obey(self.scheduler.on_crash_handled(self._failures.undecided.pop(event.test), event.run_again))
             case messages.QueueEmpty():
                 self._on_queue_empty(lead)
             case messages.WantsJUnit():
@@ -219,7 +212,8 @@ class Dispatcher:
                 case decisions.StartWorker():
                     self._delayed.append((self._pool.now.clock + decision.delay, decision))
                 case decisions.AddTests():
-                    self._add_tests(decision)
+                    self._suite.add_tests(decision)
+                    self._link.announce_tests(decision)
                 case decisions.SkipTest():
                     self._suite.skip_test(decision)
                 case decisions.TooManyRestarts():
@@ -228,14 +222,6 @@ class Dispatcher:
     def _send(self, number: int, command: tuple[Any, ...], tests: Iterable[Test] = ()) -> None:
         if worker := self._pool.workers.get(number):
             worker.send(command, tests)
-
-    def _add_tests(self, added: decisions.AddTests) -> None:
-        self._selected += added.tests
-        self._suite.add_tests(added)
-        ids = [test.id for test in added.tests] if self._link.feed.is_live else []  # a serial lead collects them itself
-        is_planned = self._sessions.configured and self._sessions.configured.has_scheduler
-        groups = [test.collected.group for test in added.tests] if is_planned else []
-        self._link.feed.add(replay.Selected(ids, list(added.deselected), added.complete, groups), urgent=True)
 
     def _start_delayed(self) -> None:
         """Start the processes whose time has come. Those that are no longer wanted count as stopped."""
@@ -264,7 +250,7 @@ class Dispatcher:
     def _on_configured(self, configured: messages.Configured) -> None:
         self._sessions.configured, self._state.resources.plugins = configured, configured.plugins
         self._suite.configure(configured)
-        self._link.feed.is_live = configured.workers > 0
+        self._link.configure(configured)
         self._scheduler = self._setup.new_scheduler(configured, self._record.step.gated)
         self._obey(self.scheduler.start())
         if self._is_over:
@@ -273,7 +259,8 @@ class Dispatcher:
             self._state.resources.launcher.discard_spare()
 
     def _on_listed(self, session: Session, listed: messages.Listed) -> None:
-        self._announce_collection(session, [])
+        self._link.announce_collection(session, [], self._suite.selected)
+        session.has_collected = True
         self._obey(self.scheduler.on_listed(session.number, listed))
 
     def _on_module(self, session: Session, report: messages.ModuleReport) -> None:
@@ -287,20 +274,15 @@ class Dispatcher:
                 self._obey(self.scheduler.on_collection_error())
 
     def _on_collected(self, session: Session, collected: messages.Collected) -> None:
-        known, step = len(self._selected), self._record.step
+        known = len(self._suite.selected)
         try:
             self._obey(self.scheduler.on_collected(session.number, collected))
         except UsageError as error:
             self._refuse(str(error))
             return
-        if len(self._selected) > known:
-            step.collection_duration += round(self._pool.now.elapsed - session.collecting_since, 6)
-        self._announce_collection(session, [test.id for test in collected.tests])
-
-    def _announce_collection(self, session: Session, ids: list[str]) -> None:
-        if session.role == "worker" and not session.has_collected:
-            is_selection = ids == [test.id for test in self._selected[: len(ids) + 1]]
-            self._link.feed.add(replay.WorkerCollected(session.number, None if is_selection else ids))
+        if len(self._suite.selected) > known:
+            self._record.step.collection_duration += round(self._pool.now.elapsed - session.collecting_since, 6)
+        self._link.announce_collection(session, collected.tests, self._suite.selected)
         session.has_collected = True
 
     def _on_preloadable(self, session: Session, listed: messages.Preloadable) -> None:
@@ -313,7 +295,7 @@ class Dispatcher:
 
     def _on_added(self, session: Session, added: messages.Added) -> None:
         """In a mode such as `--setup-only` the runner takes its tests without being given them."""
-        selected = () if self._record.step.gated else self._selected
+        selected = () if self._record.step.gated else self._suite.selected
         if (test := next((each for each in selected if each.id == added.id), None)) is None:
             decision = self.scheduler.add_unselected(messages.CollectedTest(added.id, added.module, -1))
             self._obey([decision])
@@ -323,41 +305,23 @@ class Dispatcher:
     # Tests.
 
     def _on_test_ended(self, session: Session, ended: events.TestEnded) -> None:
-        test, last = session.added.get(ended.test.number, ended.test), ended.attempts[-1]
+        test = session.added.get(ended.test.number, ended.test)
         session.finished_tests += 1
         self._suite.add_attempts(test, ended)
-        outcome: Outcome = "good"
-        if last.verdict in BAD or (len(ended.attempts) > 1 and verdicts.verdict_of(ended.attempts) in BAD):
-            session.is_explained, outcome = True, self._judge_failure(session, test, ended)
-        reports: list[Any] = list(ended.reports)
-        if missing := ended.missing:
-            asks, quarantined = outcome == "undecided", bool(test.options.quarantine)
-            reports.append(missing._replace(retry=outcome == "retry", quarantined=quarantined, asks=asks))
-        if ended.complete and reports:
-            record = replay.Test(session.number, test.number, test.id, reports)
-            self._link.publish(session, record, urgent=outcome == "undecided")
-        self._obey(self.scheduler.on_test_finished(session.number, test, last.duration, outcome))
+        outcome = self._judge_failure(session, test, ended) if failures.is_bad(ended) else "good"
+        self._link.announce_attempt(session, test, ended, outcome)
+        self._obey(self.scheduler.on_test_finished(session.number, test, ended.attempts[-1].duration, outcome))
         self._check_session_timeout()
 
     def _judge_failure(self, session: Session, test: Test, ended: events.TestEnded) -> Outcome:
-        """A live agent has decided already, since it had to keep the failure from the runner."""
-        died = ended.missing is not None and ended.missing.verdict is not None
-        self._crashes[test.id] += died
-        if test is not ended.test:  # a plugin runs it by itself, and would do so in the next process too
-            if self._crashes[test.id] > 1 or (died and not self._record.step.gated):
-                self._halt(for_good=True)
-            return "bad"
-        is_due = ended.retry or (died and RETRY_CAUSES.get(ended.attempts[-1].verdict) in self._job.settings.retry_on)
-        if is_due and self.scheduler.may_retry(test):
-            return "retry"
-        configured = self._sessions.configured
-        lead_decides = (
-            died and session.role == "worker" and self._link.lead and configured and configured.handles_crashes
-        )
-        if lead_decides and self._crashes[test.id] <= _MOST_REQUEUES:
-            self._undecided[test.number] = test
-            return "undecided"
-        return "bad"
+        was_given = test is ended.test  # else a plugin runs it by itself, and would do so in the next process too
+        may_retry = was_given and self.scheduler.may_retry(test)
+        outcome = self._failures.judge(ended, may_retry, lead_decides=was_given and self._link.handles_crashes)
+        session.is_explained = session.is_explained or not (ended.retry or test.options.quarantine)
+        will_die_again = self._failures.has_died_twice(test) or not self._record.step.gated
+        if not was_given and failures.has_died(ended) and will_die_again:
+            self._halt(for_good=True)
+        return outcome
 
     def _check_session_timeout(self) -> None:
         """pytest-timeout's. A first serial lead sees to it by itself."""
@@ -386,11 +350,8 @@ class Dispatcher:
                 self._send(lead.number, commands.Recall(last=True))
 
     def _stop_run(self, reason: str) -> None:
-        stopping = messages.Stopping("shouldfail", reason, verdicts.RED)
-        self._record.note(reason)
-        self._suite.is_news("stop", stopping.kind)
-        self._stop_statuses.append(verdicts.RED)
-        self._link.feed.add(replay.Stopped(*stopping))
+        self._suite.add_own_stop(reason)
+        self._link.feed.add(replay.Stopped("shouldfail", reason, verdicts.RED))
         self._halt()
 
     def _refuse(self, reason: str) -> None:
@@ -406,7 +367,6 @@ class Dispatcher:
         self._suite.add_stop(session, stopping)
         if session.role == "worker" and not self._pool.now.stop:
             self._link.feed.add(replay.Stopped(*stopping))
-            self._stop_statuses.append(stopping.status or 0)
         self._halt(for_good=session.role == "lead")
 
     def _end_replay(self) -> None:
@@ -439,16 +399,10 @@ class Dispatcher:
         if session.role == "worker":
             self._link.worker_down(session, exit.exit.how == "clean", exit.incident.detail if exit.incident else None)
         elif not session.has_successor:
-            self._take_status(session, exit)
+            self._suite.take_status(exit, knows_all=self._link.has_told_all(session))
         self._obey(made)
         if session.role == "lead" and self._link.feed.is_live:
             self._go_on_without_lead()
-
-    def _take_status(self, lead: Session, exit: events.WorkerExit) -> None:
-        step = self._record.step
-        step.runner_status = exit.said_status or verdicts.GREEN
-        knows_all = self._link.feed.is_drained if step.workers else lead.assignment.reports
-        step.reported = exit.said_finished and knows_all
 
     def _go_on_without_lead(self) -> None:
         """The workers go on, and proctor's own report stands in for the lead's."""
@@ -457,8 +411,8 @@ class Dispatcher:
             if worker.role == "worker" and worker.node is None:
                 self._improvise_node(worker)
         self._obey(self.scheduler.on_planned(None))
-        while self._undecided:
-            self._obey(self.scheduler.on_crash_handled(self._undecided.popitem()[1], run_again=False))
+        while self._failures.undecided:
+            self._obey(self.scheduler.on_crash_handled(self._failures.undecided.popitem()[1], run_again=False))
 
     def _improvise_node(self, worker: Session) -> None:
         worker.node = None if self.scheduler.halted else self._link.improvise_node(worker)
@@ -471,28 +425,10 @@ class Dispatcher:
     # The end of the step.
 
     def _conclude(self) -> None:
-        state, job, step = self._state, self._job, self._record.step
         if self._usage_error:
-            raise UsageError(state.recorder.mask(self._usage_error))
-        if not step.reported:
-            step.runner_status = verdicts.worst([step.runner_status, *self._stop_statuses])
-        is_share = (step.shard and step.shard.selected) or self._setup.has_chosen
-        if is_share and not self._selected and step.runner_status == verdicts.NOTHING_COLLECTED:
-            step.runner_status = verdicts.GREEN  # an empty share
-        if obstacle := state.resources.launcher.fork_obstacle:
-            self._record.note(f"each process is started afresh instead of forked: after the imports {obstacle}")
-        if self._selected:
-            uncollected = [module.id for module in self._record.step.modules] + list(self._sessions.lost_modules)
-            for note in self._setup.resolver.notes(self._is_whole_suite(), uncollected):
-                self._record.note(note)
-        if state.keep:
-            durations.remember(state.recorder.results.latest_tests())
-        self._sessions.preloading.remember(on_disk=state.keep and job.settings.fast)
-        self._sessions.start_next_template()
-
-    def _is_whole_suite(self) -> bool:
-        """An override that matches no test is worth a word only if no part of the suite was left out."""
-        job, configured = self._job, self._sessions.configured
-        is_part = job.name is not None or job.modules is not None or job.order is not None
-        stopped_early = any(test.verdict == "not_run" for test in self._state.recorder.results.latest_tests())
-        return not is_part and configured is not None and configured.collects_all and not stopped_early
+            raise UsageError(self._state.recorder.mask(self._usage_error))
+        self._suite.settle_status(is_share=self._setup.has_chosen)
+        self._suite.note_unused_overrides(self._setup.resolver, self._sessions.lost_modules)
+        if self._state.keep:
+            durations.remember(self._state.recorder.results.latest_tests())
+        self._sessions.close()

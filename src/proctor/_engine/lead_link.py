@@ -1,6 +1,7 @@
 """What the lead is told of other processes: their reports, to replay, and proctor's notices, to print."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from proctor._engine.live_view import live_lines
@@ -12,6 +13,10 @@ from proctor._engine.step import StepRecord
 from proctor._model.job import Job
 from proctor._model.text import clean
 from proctor._protocol import messages, replay
+from proctor._schedule.catalog import Test
+from proctor._schedule.decisions import AddTests
+from proctor._schedule.scheduler import Outcome
+from proctor._worker.events import TestEnded
 
 
 class LeadLink:
@@ -25,6 +30,20 @@ class LeadLink:
         self._groups: dict[Session, list[tuple[Any, ...]]] = {}  # records that are held back, to be shown together
         self._group_ends: dict[Session, str] = {}
         self._latest_node: messages.WorkerConfigured | None = None
+        self._configured: messages.Configured | None = None
+
+    def configure(self, configured: messages.Configured) -> None:
+        self._configured = configured
+        self.feed.is_live = configured.workers > 0
+
+    @property
+    def handles_crashes(self) -> bool:
+        """Whether a hook in the lead wants a say in what follows a worker's death."""
+        return self.lead is not None and self._configured is not None and self._configured.handles_crashes
+
+    def has_told_all(self, lead: Session) -> bool:
+        """Whether this lead knows of every test, so that its own report is whole."""
+        return self.feed.is_drained if self._record.step.workers else lead.assignment.reports
 
     def attach(self, lead: Session) -> None:
         self.lead = lead
@@ -62,7 +81,32 @@ class LeadLink:
         else:
             self._record.say(text)
 
+    # Tests.
+
+    def announce_tests(self, added: AddTests) -> None:
+        tests = added.tests if self.feed.is_live else ()  # a serial lead collects them itself
+        groups = [test.collected.group for test in tests] if self._configured and self._configured.has_scheduler else []
+        record = replay.Selected([test.id for test in tests], list(added.deselected), added.complete, groups)
+        self.feed.add(record, urgent=True)
+
+    def announce_attempt(self, session: Session, test: Test, ended: TestEnded, outcome: Outcome) -> None:
+        reports: list[Any] = list(ended.reports)
+        asks = outcome == "undecided"
+        if ended.missing:
+            quarantined = bool(test.options.quarantine)
+            reports.append(ended.missing._replace(retry=outcome == "retry", quarantined=quarantined, asks=asks))
+        if ended.complete and reports:
+            self.publish(session, replay.Test(session.number, test.number, test.id, reports), urgent=asks)
+
     # Workers.
+
+    def announce_collection(
+        self, session: Session, found: Sequence[messages.CollectedTest], selected: list[Test]
+    ) -> None:
+        if session.role == "worker" and not session.has_collected:
+            ids = [test.id for test in found]
+            is_selection = len(ids) == len(selected) and ids == [test.id for test in selected]
+            self.feed.add(replay.WorkerCollected(session.number, None if is_selection else ids))
 
     def announce_worker(self, worker: Session) -> None:
         self.feed.add(replay.WorkerStarting(worker.number, worker.name), urgent=True)

@@ -106,7 +106,14 @@ class Sessions:
             if not settings.private or settings.isolate != "none":
                 self._launcher.start_spare(self._worker_launch("gw0", Assignment("suite"), workers or 1, captures=True))
 
-    def start_next_template(self) -> None:
+    def close(self) -> None:
+        """When the last process is gone."""
+        if obstacle := self._launcher.fork_obstacle:
+            self._record.note(f"each process is started afresh instead of forked: after the imports {obstacle}")
+        self.preloading.remember(on_disk=self._state.keep and self._job.settings.fast)
+        self._start_next_template()
+
+    def _start_next_template(self) -> None:
         """Under `watch`, the template for the next run imports what this one has, while nobody is waiting for it."""
         job = self._job
         if job.warm and self._forks and not job.settings.private and not job.settings.gpus:

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from proctor._engine.step import StepRecord
 from proctor._model import events as journal
 from proctor._model import verdicts
 from proctor._model.job import Job
+from proctor._model.overrides import OptionResolver
 from proctor._model.summary import BAD, Incident, JUnitOptions, ModuleResult
 from proctor._model.text import plural, shorten
 from proctor._protocol import messages
@@ -26,12 +28,15 @@ from proctor._worker import events
 
 class SuiteRecord:
     def __init__(self, state: RunState, job: Job, record: StepRecord) -> None:
+        self.selected: list[Test] = []
         self._state = state
         self._job = job
         self._record = record
         self._step = record.step
         self._step.gated = not job.list_only
         self._seen: set[object] = set()
+        self._collects_all = False
+        self._stop_statuses: list[int] = []  # of each request to stop the run early
 
     def is_news(self, *what: object) -> bool:
         """For what every process would say again."""
@@ -67,6 +72,7 @@ class SuiteRecord:
 
     def configure(self, configured: messages.Configured) -> None:
         step = self._step
+        self._collects_all = configured.collects_all
         step.root, step.python, step.workers = configured.root, configured.python, configured.workers
         step.random_seed, step.packages = configured.random_seed, provenance.packages(configured.sys_path)
         with contextlib.suppress(msgspec.ValidationError):
@@ -108,6 +114,7 @@ class SuiteRecord:
         self._step.modules.append(replace(module, file=report.file, line=report.line))
 
     def add_tests(self, added: decisions.AddTests) -> None:
+        self.selected += added.tests
         if added.tests or added.selection:
             self._record.record(journal.Selected([(test.id, test.module) for test in added.tests]))
         for test in added.tests:
@@ -147,6 +154,8 @@ class SuiteRecord:
 
     def add_stop(self, session: Session, stopping: messages.Stopping) -> None:
         """A session is leaving before its work is done, and says why."""
+        is_workers_own = session.role == "worker" and not self._state.now().stop
+        self._stop_statuses.append((stopping.status or 0) if is_workers_own else 0)
         if not self.is_news("stop", stopping.kind):
             return
         phase = "startup" if session.ready_at is None else "run" if session.has_collected else "collect"
@@ -162,6 +171,17 @@ class SuiteRecord:
         elif stopping.kind == "exit":
             self._record.step.reason = f"the run was ended by pytest.exit: {stopping.reason}"
             self._record.note(self._record.step.reason)
+
+    def add_own_stop(self, reason: str) -> None:
+        """A limit that the suite's own options set has been reached."""
+        self._stop_statuses.append(verdicts.RED)
+        self._step.reason = reason
+        self._record.note(reason)
+
+    def take_status(self, exit: events.WorkerExit, knows_all: bool) -> None:
+        """From the last lead."""
+        self._step.runner_status = exit.said_status or verdicts.GREEN
+        self._step.reported = exit.said_finished and knows_all
 
     def explain_status(self, session: Session, status: int) -> None:
         """Say why a session ended badly, where its tests do not: a coverage threshold, say."""
@@ -183,6 +203,26 @@ class SuiteRecord:
         tests = self._state.recorder.results.latest_tests()
         if any(test.verdict in BAD and not test.quarantined for test in tests):
             return True
-        has_stopped = any(isinstance(each, tuple) and each[0] == "stop" for each in self._seen)
         is_red = any(each.fatal or each.kind == "interrupted" for each in self._record.incidents)
-        return has_stopped or is_red or any(each.verdict == "failed" for each in self._step.modules)
+        return bool(self._stop_statuses) or is_red or any(each.verdict == "failed" for each in self._step.modules)
+
+    # The end of the suite.
+
+    def settle_status(self, is_share: bool) -> None:
+        step = self._step
+        if not step.reported:  # else the lead has counted them in
+            step.runner_status = verdicts.worst([step.runner_status, *self._stop_statuses])
+        is_empty_share = not self.selected and (is_share or (step.shard and step.shard.selected))
+        if is_empty_share and step.runner_status == verdicts.NOTHING_COLLECTED:
+            step.runner_status = verdicts.GREEN
+
+    def note_unused_overrides(self, resolver: OptionResolver, lost_modules: Iterable[str]) -> None:
+        """An override that matches no test is worth a word only if no part of the suite was left out."""
+        job = self._job
+        if not self.selected or not job.settings.overrides:
+            return
+        is_part = job.name is not None or job.modules is not None or job.order is not None or not self._collects_all
+        stopped_early = any(test.verdict == "not_run" for test in self._state.recorder.results.latest_tests())
+        uncollected = [*(module.id for module in self._step.modules), *lost_modules]
+        for note in resolver.notes(not is_part and not stopped_early, uncollected):
+            self._record.note(note)
