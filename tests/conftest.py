@@ -1,5 +1,12 @@
 import pytest
+from facilities import missing
 from support import Project
+
+
+def pytest_runtest_setup(item):
+    for mark in item.iter_markers("needs"):
+        for lack in filter(None, map(missing, mark.args)):
+            pytest.skip(f"needs {lack}")
 
 
 @pytest.fixture

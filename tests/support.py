@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from xml.etree import ElementTree
 
+import psutil
 import pytest
 
 SCRIPTS = Path(sys.executable).parent
@@ -67,30 +69,40 @@ class Project:
             file = self.path / name
             file.parent.mkdir(parents=True, exist_ok=True)
             text = textwrap.dedent(text).lstrip("\n")
-            file.write_text(text, encoding="utf-8")
+            file.write_text(text, encoding="utf-8", newline="")
             if text.startswith("#!"):
                 file.chmod(0o755)
         return self
 
     def read(self, name):
-        return (self.path / name).read_text()
+        return (self.path / name).read_text(encoding="utf-8")
 
     def environment(self, extra=None):
         foreign = ("PYTEST_", "PYTHONHASHSEED", "GITHUB_", "GH_", "PROCTOR_", "CUDA_", "COV_", "COVERAGE_")
         kept = ("PROCTOR_BACKEND",)
         env = {name: value for name, value in os.environ.items() if not name.startswith(foreign) or name in kept}
-        env |= {"PATH": f"{self.scripts}:{os.environ['PATH']}", "COLUMNS": "200", "STARTED_BY_TEST": self._tag}
+        env |= {
+            "PATH": f"{self.scripts}{os.pathsep}{os.environ['PATH']}",
+            "COLUMNS": "200",
+            "STARTED_BY_TEST": self._tag,
+        }
         env["PYTEST_ADDOPTS"] = " ".join(f"-p no:{name}" for name in self.unused_plugins)
         return env | (extra or {})
 
     def start(self, *argv, env=None, **options):
         """Start a command, with its output going to a file that `finish` reads."""
-        argv = ["sh", "-c", 'ulimit -c 0; exec "$@"', "sh", *map(str, argv)]
+        program, *words = map(str, argv)
+        env = self.environment(env)
+        if sys.platform == "win32":
+            argv = [shutil.which(program, path=env["PATH"]) or program, *words]
+            options = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP} | options
+            env.setdefault("PYTHONIOENCODING", "utf-8")
+        else:
+            argv = ["sh", "-c", 'ulimit -c 0; exec "$@"', "sh", program, *words]
+            options = {"start_new_session": True, "preexec_fn": _hear_signals} | options
         with open(self.path.parent / f"output-{uuid.uuid4().hex}", "wb") as log:
             options = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log, "cwd": self.path} | options
-            process = subprocess.Popen(
-                argv, env=self.environment(env), start_new_session=True, preexec_fn=_hear_signals, **options
-            )
+            process = subprocess.Popen(argv, env=env, **options)
         process.log = Path(log.name)
         return process
 
@@ -100,7 +112,7 @@ class Project:
         finally:
             process.kill()
             process.wait()
-        return Result(status, process.log.read_text(errors="replace"))
+        return Result(status, process.log.read_text(encoding="utf-8", errors="replace"))
 
     def command(self, *argv, **options):
         return self.finish(self.start(*argv, **options))
@@ -123,7 +135,7 @@ class Project:
             result = self.finish(process)
         assert summary.exists(), result.output[-6000:]
         assert junit.exists(), result.output[-6000:]
-        result.summary, result.junit = json.loads(summary.read_text()), ElementTree.parse(junit).getroot()
+        result.summary, result.junit = json.loads(summary.read_bytes()), ElementTree.parse(junit).getroot()
         red = any(result.junit.find(f".//testcase/{tag}") is not None for tag in ("failure", "error"))
         not_red = (0,) if command == "exec" else (0, 5)
         assert (result.summary["exit_code"], red) == (result.status, result.status not in not_red), result.output[
@@ -135,11 +147,11 @@ class Project:
     def survivors(self):
         """The live processes that came from this project's commands."""
         found = []
-        for environ in Path("/proc").glob("[0-9]*/environ"):
+        for pid in psutil.pids():
             try:
-                if self._tag.encode() in environ.read_bytes():
-                    found.append(int(environ.parent.name))
-            except OSError:
+                if psutil.Process(pid).environ().get("STARTED_BY_TEST") == self._tag:
+                    found.append(pid)
+            except (psutil.Error, OSError):
                 continue
         return found
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from subprocess import CalledProcessError
 from typing import Literal
 
-from .._os import inside
+from .._os import inside, processes
 from .._os.real import Real
 from .._protocol import commands, messages
 from .._protocol.messages import TestPhase
@@ -123,9 +123,9 @@ class Tracker:
         if self.interruption:
             _hide_signal_handler(error)
         for each in _members(error):
-            if isinstance(each, CalledProcessError) and each.returncode < 0:
+            if isinstance(each, CalledProcessError) and (name := _crash_name(each)):
                 self._causes.add("crash")
-                self._link.send(messages.ChildDied(_program(each.cmd), -each.returncode))
+                self._link.send(messages.ChildDied(_program(each.cmd), name))
             elif hasattr(type(each), "proctor_child_crash") or "proctor_child_crash" in vars(each):
                 self._causes.add("crash")
 
@@ -195,6 +195,10 @@ def _members(error: BaseException) -> list[BaseException]:
     """The error, or the members of a group. An error that the test caught and replaced is not looked at."""
     members = getattr(error, "exceptions", None) if type(error).__name__.endswith("ExceptionGroup") else None
     return [each for member in members for each in _members(member)] if members else [error]
+
+
+def _crash_name(error: CalledProcessError) -> str | None:
+    return processes.crash_name(error.returncode) if isinstance(error.returncode, int) else None
 
 
 def _program(command: object) -> str:

@@ -1,5 +1,6 @@
 """`[[override]]` and `locks`: the settings that only a file can give."""
 
+import re
 from typing import Any
 
 from proctor._model import kinds
@@ -40,9 +41,18 @@ def _read_override(table: dict[str, Any]) -> Override:
             raise BadValue(f"{key}: {error}") from None
     if "match" not in fields:
         raise BadValue('it needs a match, such as match = "tests/e2e/*"')
+    fields["match"] = _with_slashes(fields["match"])
     if "until" in fields and "quarantine" not in fields:
         raise BadValue('until is the end of a quarantine; add quarantine = "the reason"')
     return Override(**fields)
+
+
+def _with_slashes(pattern: str) -> str:
+    """The path in a test's id has forward slashes, on Windows too."""
+    path, *rest = re.split(r"(::|\[)", pattern, maxsplit=1)
+    if not path.isprintable():
+        raise BadValue("match: in double quotes a backslash starts an escape, such as \\t; write the path with /")
+    return "".join([path.replace("\\", "/"), *rest])
 
 
 def _read_locks(value: object) -> dict[str, int]:

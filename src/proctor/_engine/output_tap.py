@@ -5,8 +5,8 @@ import os
 import threading
 from pathlib import Path
 
+from proctor._os import terminal
 from proctor._os.keepers import Launch
-from proctor._os.terminal import OutputPipe
 from proctor._worker.output import LONGEST_TAIL
 
 _JOIN_PATIENCE = 0.05  # seconds between looks for a signal, while a slow reader takes the last of the output
@@ -17,7 +17,7 @@ class _Copier(threading.Thread):
 
     def __init__(self, directory: Path, descriptor: int) -> None:
         super().__init__(daemon=True)
-        self.pipe = OutputPipe(str(directory))
+        self.pipe = terminal.OutputPipe(str(directory))
         self.tail = b""
         self._descriptor = descriptor
         self.start()
@@ -45,10 +45,10 @@ class OutputTap:
         if launch.stdout or directory is None:
             return
         with contextlib.suppress(OSError):  # where no pipe can be made, the output is only not quoted
-            if not os.isatty(1):
+            if not terminal.is_terminal(1):
                 self._copiers["stdout"] = _Copier(directory, 1)
-            is_one_stream = os.path.sameopenfile(1, 2)  # then one pipe keeps the two in order
-            if not os.isatty(2) and not is_one_stream:
+            is_one_stream = terminal.is_one_stream(1, 2)  # then one pipe keeps the two in order
+            if not terminal.is_terminal(2) and not is_one_stream:
                 self._copiers["stderr"] = _Copier(directory, 2)
             paths = {name: copier.pipe.path for name, copier in self._copiers.items()}
             stdout = paths.get("stdout", "")

@@ -7,6 +7,11 @@ import sys
 
 from .directories import remove_tree as remove_tree
 from .directories import short_temp_directory as short_temp_directory
+from .real import Real
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
 
 if sys.platform == "win32":
     from .windows import descriptors as _system
@@ -16,6 +21,8 @@ else:
 lock = _system.lock
 unlock = _system.unlock
 read_at = _system.read_at
+
+_SHARING_TRIES = 40
 
 
 def account_home() -> str | None:
@@ -30,6 +37,7 @@ def account_home() -> str | None:
         return None
 
 
+<<<<<<< HEAD
 def is_open_elsewhere(path: str) -> bool:
     """Whether some process has the file open. Only Linux can tell, by refusing a lease on it; elsewhere it is False."""
     if sys.platform != "linux":
@@ -44,6 +52,27 @@ def is_open_elsewhere(path: str) -> bool:
     except OSError as error:
         return isinstance(error, BlockingIOError)
     return False
+=======
+def open_lock_for(directory: str) -> int:
+    """A descriptor whose lock stands for the directory. Windows cannot open one, so there it is a temporary file's."""
+    if sys.platform == "win32":
+        import zlib
+
+        name = f"proctor-{zlib.crc32(os.fsencode(os.path.normcase(directory))):x}.lock"
+        return Real.open(os.path.join(short_temp_directory(), name), os.O_RDWR | os.O_CREAT)
+    return Real.open(directory, os.O_RDONLY)
+
+
+def despite_readers(change: Callable[[], object]) -> None:
+    """Rename or remove a file. Windows refuses while it is open elsewhere, as it is for a moment in a virus scanner."""
+    for _ in range(_SHARING_TRIES if sys.platform == "win32" else 0):
+        try:
+            change()
+            return
+        except PermissionError:
+            Real.sleep(0.05)
+    change()
+>>>>>>> 318187a (Mend what differs on Windows: the console, abort, open files and backslashes)
 
 
 class OutputFile:

@@ -14,6 +14,15 @@ def join(words: Iterable[str], variables: Mapping[str, str] | None = None) -> st
     return " ".join([*(f"{name}={quote(value)}" for name, value in settings), *map(quote, words)])
 
 
+def split(text: str) -> list[str]:
+    """The words of some options. On Windows a backslash is a part of a path, and escapes nothing. Raises ValueError."""
+    import shlex
+
+    words = shlex.shlex(text, posix=True)
+    words.whitespace_split, words.commenters, words.escape = True, "", "" if sys.platform == "win32" else "\\"
+    return list(words)
+
+
 def quote(word: str) -> str:
     if sys.platform == "win32":
         plain = word and all(each.isalnum() or each in "_-+=:./\\" for each in word)

@@ -134,7 +134,6 @@ class Preloadable(NamedTuple):
     too_early: bool  # this process's template has imported one of those; the agent waits for `commands.Proceed`
 
 
-
 # Tests.
 
 
@@ -283,7 +282,7 @@ class ChildDied(NamedTuple):
     """A phase ended in a `CalledProcessError` for a signal."""
 
     program: str
-    signal: int
+    signal: str
 
 
 class Observed(NamedTuple):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from proctor._model.errors import UsageError
 from proctor._model.units import show_size
+from proctor._os.files import despite_readers
 
 _CHUNK = 2**20
 
@@ -41,21 +42,22 @@ def decode(data: bytes, name: str) -> str:
 def is_special(path: Path) -> bool:
     """A device or a pipe, such as /dev/stdout, is written to and never replaced."""
     try:
-        return str(path).startswith(("/dev/std", "/dev/fd/", "/proc/")) or not stat.S_ISREG(path.stat().st_mode)
+        return path.as_posix().startswith(("/dev/std", "/dev/fd/", "/proc/")) or not stat.S_ISREG(path.stat().st_mode)
     except FileNotFoundError:
         return False
 
 
 def remove_stale(path: Path) -> None:
     if not is_special(path):
-        path.resolve().unlink(missing_ok=True)
+        despite_readers(lambda: path.resolve().unlink(missing_ok=True))
 
 
 def write_whole(path: Path, content: bytes | Iterable[bytes]) -> None:
     """Write beside `path`, then rename into place. Raises OSError, and then leaves nothing behind."""
     chunks = [content] if isinstance(content, bytes) else content
     if is_special(path):
-        with path.open("ab") as file:
+        is_stdout = path.as_posix() == "/dev/stdout"  # which Windows has no path for
+        with open(1 if is_stdout else path, "ab", closefd=not is_stdout) as file:
             file.writelines(chunks)
         return
     path = path.resolve()
@@ -64,7 +66,7 @@ def write_whole(path: Path, content: bytes | Iterable[bytes]) -> None:
     try:
         with draft.open("wb") as file:
             file.writelines(chunks)
-        draft.replace(path)
+        despite_readers(lambda: draft.replace(path))
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()

@@ -110,6 +110,8 @@ class Ending:
 
     def _crash(self, ended: ExitStatus) -> tuple[Snapshot, Incident]:
         signal = None if ended.status is None else self._crash_name(ended)
+        if signal is None and self._monitor.has_aborted():  # on Windows, the status does not tell
+            signal = "SIGABRT"
         seen, out_of_memory = self._monitor.after_death(killed=signal == "SIGKILL")
         if signal:
             detail = f"died of {signal}{', likely out of memory' * out_of_memory}"

@@ -159,6 +159,9 @@ class Monitor:
             detail += f"; the most was in `{largest.command}` (pid {largest.pid})"
         return seen, detail
 
+    def has_aborted(self) -> bool:
+        return "Fatal Python error: Aborted" in self._output.dump()
+
     def after_death(self, killed: bool) -> tuple[Snapshot, bool]:
         """With whether it likely ran out of memory."""
         seen = self._describe([each for each in self._process.tree() if not processes.is_helper(each)])

@@ -48,11 +48,13 @@ class Output:
             self._dump_start = os.fstat(self._files["stacks"]).st_size
         return "stacks" in self._files
 
+    def dump(self) -> str:
+        return _tail(self._files["stacks"], self._dump_start, _LONGEST_DUMP) if "stacks" in self._files else ""
+
     def stack(self) -> str:
         """faulthandler's latest dump in the form of the other stacks, with the thread that crashed first."""
-        dump = _tail(self._files["stacks"], self._dump_start, _LONGEST_DUMP) if "stacks" in self._files else ""
         threads: list[list[str]] = []
-        for block in re.split(r"\n(?=(?:Current thread|Thread) 0x|Stack \()", "\n" + dump)[1:]:
+        for block in re.split(r"\n(?=(?:Current thread|Thread) 0x|Stack \()", "\n" + self.dump())[1:]:
             heading, *rest = block.splitlines()
             if frames := [f"{match[3]} ({match[1]}:{match[2]})" for line in rest if (match := _FRAME.match(line))]:
                 is_other = heading.startswith("Thread")

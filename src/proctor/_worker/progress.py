@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from proctor._model.overrides import NO_OPTIONS
 from proctor._model.summary import Activity, Attempt, Incident
-from proctor._model.text import shorten, signal_name
+from proctor._model.text import shorten
 from proctor._os import processes
 from proctor._os.processes import Identity
 from proctor._protocol import commands, messages
@@ -144,8 +144,7 @@ class Progress:
             case messages.Observed():
                 self._observe(message.what, _moment(message.clock, now), message.facts)
             case messages.ChildDied():
-                name = signal_name(message.signal)
-                self._add_incident("crash", f"its child {message.program} died of {name}", name)
+                self._add_incident("crash", f"its child {message.program} died of {message.signal}", message.signal)
             case messages.Debugger():
                 self.in_debugger = message.entered
                 if isinstance(self.state, Running) and self.state.whole_due:

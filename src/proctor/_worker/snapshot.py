@@ -2,14 +2,13 @@
 
 import os
 import re
-import shlex
 import textwrap
 from dataclasses import dataclass, field
 
 from proctor._model.summary import Process, Stall
 from proctor._model.text import shorten
 from proctor._model.units import show_size
-from proctor._os import processes
+from proctor._os import processes, shell
 from proctor._os.processes import ProcessInfo
 from proctor._worker.early import is_agent
 
@@ -68,7 +67,7 @@ def command_line(process: ProcessInfo) -> str:
     words = processes.command(process.pid)
     if is_agent(words):
         return f"{os.path.basename(words[0])} ({words[-2]})"
-    text = shlex.join(words) if words[1:] else "".join(words) or process.name
+    text = shell.join(words) if words[1:] else "".join(words) or process.name
     return shorten(text, _LONGEST_COMMAND).replace("\n", " ")
 
 

@@ -1,7 +1,6 @@
 """One process under a clock, from its start until its tree is empty. `control` has its states."""
 
 import math
-import os
 from collections.abc import Container, Iterable
 from dataclasses import replace
 from typing import Any
@@ -173,7 +172,7 @@ class Worker:
             clock.leave_out(now.clock - max(self._last_look.clock, clock.began))
             if isinstance(progress.state, Running) and progress.state.whole_due:
                 progress.state.whole_due = max(progress.state.whole_due, clock.due)
-            if progress.in_debugger and os.isatty(0):
+            if progress.in_debugger and terminal.is_terminal(0):
                 self.held_up = now.clock - self._last_look.clock
                 return None
         elif not now.stop:
@@ -190,7 +189,7 @@ class Worker:
     def _is_excused(self) -> bool:
         """Whether the time since the last look was not the process's own."""
         if self.progress.in_debugger:
-            return os.isatty(0) or self._now.clock - self.progress.clock.began < _UNATTENDED_DEBUGGER
+            return terminal.is_terminal(0) or self._now.clock - self.progress.clock.began < _UNATTENDED_DEBUGGER
         return self._children.is_waited_for or (self.place.writes_to_console and terminal.output_is_blocked())
 
     def _notice_slowness(self) -> None:
@@ -226,7 +225,7 @@ class Worker:
                 self._terminate(Termination(inspected.reason, seen))
         elif clock.starts != inspected.clock_starts:
             self.control = Watching()
-        elif seen.in_debugger and (os.isatty(0) or now.clock - clock.began < _UNATTENDED_DEBUGGER):
+        elif seen.in_debugger and (terminal.is_terminal(0) or now.clock - clock.began < _UNATTENDED_DEBUGGER):
             self.control = Watching()  # at the prompt of a debugger that no hook announced
             clock.due, self.held_up = now.clock + min(clock.limit, _NOTICE_EVERY), _NOTICE_EVERY
         elif can_be_interrupted and isinstance(state, Running) and state.in_phase:

@@ -29,6 +29,15 @@ def _modes() -> list[Any] | None:
         return None
 
 
+def write(descriptor: int, data: bytes | bytearray) -> int:
+    """For text in the encoding that Python has chosen for the stream."""
+    return os.write(descriptor, data)
+
+
+def is_one_stream(first: int, second: int) -> bool:
+    return os.path.sameopenfile(first, second)
+
+
 def is_terminal(descriptor: int) -> bool:
     return os.isatty(descriptor)
 

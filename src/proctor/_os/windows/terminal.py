@@ -1,7 +1,9 @@
 """The console's modes, and output that passes through the supervisor."""
 
 import _winapi
+import errno
 import msvcrt
+import os
 from ctypes.wintypes import DWORD
 
 from . import api, sockets
@@ -15,6 +17,20 @@ def _mode(descriptor: int) -> int | None:
         return mode.value if api.GetConsoleMode(msvcrt.get_osfhandle(descriptor), mode := DWORD()) else None
     except OSError:
         return None
+
+
+def write(descriptor: int, data: bytes | bytearray) -> int:
+    """A console would read the bytes in its code page. Python's own file object passes them on as characters."""
+    try:
+        with open(descriptor, "wb", buffering=0, closefd=False) as stream:
+            return stream.write(data)
+    except OSError as error:  # the C runtime calls a pipe without a reader an invalid argument
+        raise BrokenPipeError(errno.EPIPE, os.strerror(errno.EPIPE)) if error.errno == errno.EINVAL else error from None
+
+
+def is_one_stream(first: int, second: int) -> bool:
+    """Pipes have no number, and so all look alike to `os.path.sameopenfile`."""
+    return os.fstat(first).st_ino != 0 and os.path.sameopenfile(first, second)
 
 
 def is_terminal(descriptor: int) -> bool:

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import Literal, TextIO
 
+from proctor._os.terminal import shows_colours
 from proctor._report.github import commands
 from proctor._report.terminal.writer import Writer
 from proctor._report.text import escape_controls, one_line
@@ -30,7 +31,9 @@ class Terminal:
         self._writer = _writer_of(stream)
         self._encoder = codecs.getincrementalencoder(getattr(stream, "encoding", None) or "utf-8")("backslashreplace")
         self._columns = _columns_of(stream)
-        self._colour = _wants_colour(on_terminal=self._columns is not None)
+        self._colour = _wants_colour(
+            on_terminal=bool(stream and self._columns is not None and shows_colours(stream.fileno()))
+        )
         self._at_line_start: bool | None = True  # None: unknown, as a job may have written since we did
         self._teed = False  # the running job's output comes through `echo`
         self._dropped = 0

@@ -5,6 +5,8 @@ import stat
 import threading
 import time
 
+from proctor._os.terminal import write
+
 _CHUNK = 4096  # bytes; a slow reader shows that it is alive by taking this much
 _RETRY_DELAY = 0.01  # seconds, where another process has made the stream non-blocking
 
@@ -58,7 +60,7 @@ class Writer:
             with self._changed:
                 chunk = self._backlog[:_CHUNK]
             try:
-                written = os.write(self._descriptor, chunk)
+                written = write(self._descriptor, chunk)
             except BlockingIOError:
                 time.sleep(_RETRY_DELAY)
                 continue

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import importlib
-import os
 from collections.abc import Generator
 from typing import Any
 
 import pytest
 
 from ...._os import try_lock
+from ...._os.files import open_lock_for
 from ...._os.real import Real
 from .base import Adapter
 
@@ -49,7 +49,7 @@ def _write_snapshots(config: Any) -> None:
     """syrupy writes at the session's end, which a crash would prevent. Workers take turns, as they share files."""
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(OSError):
-            folder = Real.open(config.rootpath, os.O_RDONLY)
+            folder = open_lock_for(str(config.rootpath))
             stack.callback(Real.close, folder)
             limit = Real.monotonic() + _LOCK_PATIENCE
             while not try_lock(folder, shared=False) and Real.monotonic() < limit:
