@@ -1,7 +1,6 @@
 """`proctor compare`: tell whether a command fails more often under one condition than under another."""
 
 import re
-import shlex
 from collections.abc import Sequence
 
 from proctor._cli.arguments import Parser, checked
@@ -13,6 +12,7 @@ from proctor._model import kinds
 from proctor._model.errors import UsageError
 from proctor._model.spelling import mask_variables
 from proctor._model.statistics import MOST_TRIALS
+from proctor._os import shell
 
 _MOST_JOBS = 1024
 _LOG_EVERY = 5.0  # seconds
@@ -70,7 +70,7 @@ def main(args: list[str]) -> int:
 
             comparison = run_trials(hosts or engine, after_dashes, conditions, trials, jobs or 1, show)
         comparison.not_established += hosts.doubts if hosts else []
-        shared = shlex.split(mask_variables(shlex.join(words)))
+        shared = shell.split(mask_variables(shell.join(words)))
         comparison.options = ["--trials", str(trials), *(["--jobs", str(jobs)] if jobs else []), *shared]
         return delivery.hand_over(comparison, display.comparison_lines(comparison), engine.interrupted)
 

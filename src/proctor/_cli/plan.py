@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-import shlex
 import sys
 
 from msgspec.structs import replace
@@ -16,6 +15,7 @@ from proctor._config.options import Layer
 from proctor._config.plans import Plan
 from proctor._config.resolve import for_a_command, resolve
 from proctor._model.errors import UsageError
+from proctor._os import shell
 from proctor._plan.planning import choose_plan, plan_request
 from proctor._plan.preflight import check_request
 from proctor._plan.request import RunRequest
@@ -102,7 +102,7 @@ def _listing(request: RunRequest) -> list[str]:
     for number, task in enumerate(request.tasks, 1):
         job = task.job
         lines.append(
-            f"{number}. {job.name}: {shlex.join(job.args if job.runner == 'exec' else [job.runner, *job.args])}"
+            f"{number}. {job.name}: {shell.join(job.args if job.runner == 'exec' else [job.runner, *job.args])}"
         )
         details = [f"skipped: {task.skip_reason}"] if task.skip_reason else []
         details += (f"requires {text}" for text in job.settings.require if text not in whole.require)

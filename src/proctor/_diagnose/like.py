@@ -3,7 +3,6 @@
 import os
 import platform
 import re
-import shlex
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -21,6 +20,7 @@ from proctor._model.settings import Settings
 from proctor._model.spelling import option_words, printable, show_option
 from proctor._model.summary import BAD, Runner, Step, Summary, TestResult
 from proctor._model.text import plural, shorten
+from proctor._os import shell
 from proctor._os.machine import allowed_cpus, usable_cpus
 from proctor._report.merge.shards import one_shard
 from proctor._store.runs import load_run
@@ -116,7 +116,7 @@ def imitate_step(
     checkout = Checkout(summary.cwd, step.root)
     like = Imitation(list(args))
     if runner == "exec" and not args:
-        theirs = f" (it ran: {shorten(shlex.join(step.args), 300)})" if step.runner == "exec" else ""
+        theirs = f" (it ran: {shorten(shell.join(step.args), 300)})" if step.runner == "exec" else ""
         raise UsageError(printable(f"--like takes no command from a summary; give it after --{theirs}"))
     if step.runner != runner:
         like.unmatched.append(f"that run used {step.runner}, not {runner}, so only its conditions are taken")
@@ -139,10 +139,10 @@ def _take_arguments(like: Imitation, step: Step, checkout: Checkout) -> None:
         safe_arguments.safe_pytest_arguments if step.runner == "pytest" else safe_arguments.safe_unittest_arguments
     )
     theirs = sort_out(step.args, checkout)
-    like.left_out += [shlex.quote(word) for word in theirs.left_out if word not in like.args]
+    like.left_out += [shell.quote(word) for word in theirs.left_out if word not in like.args]
     own_names = {word.partition("=")[0] for word in like.args}
     if not own_names >= {word.partition("=")[0] for word in theirs.masked if word != MASK}:
-        like.masked += map(shlex.quote, theirs.masked)
+        like.masked += map(shell.quote, theirs.masked)
     if sort_out(like.args, Checkout(os.getcwd(), "")).targets:
         like.args = [*theirs.options, *like.args] if step.runner == "pytest" else [*like.args, *theirs.options]
     else:
@@ -303,7 +303,7 @@ def _describe(like: Imitation, summary: Summary, step: Step, runner: Runner, giv
     source += f", round {step.round}" if step.round > 1 else ""
     source += f" (commit {summary.commit[:10]})" if summary.commit else ""
     layer = {name: value for name, value in like.layer.items() if value and (name == "env" or name not in given)}
-    parts = [shlex.join(like.args if runner == "exec" else [runner, *like.args])]
+    parts = [shell.join(like.args if runner == "exec" else [runner, *like.args])]
     if layer:
         parts.append("with " + " ".join(show_option(name, value) for name, value in layer.items()))
     if like.hash_seed:

@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import os
 import re
-import shlex
 import shutil
 import sys
 from collections.abc import Sequence
@@ -25,6 +24,7 @@ from proctor._model.experiment import IN_PROCESS
 from proctor._model.secrets import is_secret
 from proctor._model.spelling import option_words
 from proctor._model.summary import Attempt, Step, Summary, TestResult
+from proctor._os import shell
 from proctor._store.files import write_whole
 from proctor._store.runs import state_directory
 
@@ -71,7 +71,7 @@ class Reproduction:
                 args = [*candidates, args][0]
         args += [word for each in setup.conditions for word in each.args]
         return " ".join(
-            [*map(shlex.quote, words), *self._variables(), "--", *map(shlex.quote, self._suite.masker.arguments(args))]
+            [*map(shell.quote, words), *self._variables(), "--", *map(shell.quote, self._suite.masker.arguments(args))]
         )
 
     def _proctor_options(self) -> list[str]:
@@ -94,7 +94,10 @@ class Reproduction:
         words = []
         for name, value in self._suite.settings_under(self._setup.conditions).env.items():
             if self._defaults.env.get(name) != value and not (name == "PYTHONHASHSEED" and self._failure.any_hash_seed):
-                words += ["--env", f'"{name}=${name}"' if is_secret(name, value) else shlex.quote(f"{name}={value}")]
+                words += [
+                    "--env",
+                    shell.with_own_value(name) if is_secret(name, value) else shell.quote(f"{name}={value}"),
+                ]
         return words
 
     def _keeping_the_order(self) -> list[str]:

@@ -1,7 +1,6 @@
 """Running `compare`'s trials on the engine."""
 
 import os
-import shlex
 import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -23,6 +22,7 @@ from proctor._model.errors import UsageError
 from proctor._model.settings import Settings
 from proctor._model.spelling import mask_variables, option_words
 from proctor._model.text import plural
+from proctor._os import shell
 from proctor._os.machine import allowed_cpus
 from proctor._plan.wipe import check_wipe, wipe
 from proctor._store.masking import Masker
@@ -44,7 +44,7 @@ class Condition:
 def read_arm(name: str, options: str, common: Layer, command: Sequence[str]) -> Condition:
     """`common` holds the options that were given for all arms. Raises UsageError."""
     try:
-        layer, rest = split_options(shlex.split(options), "exec")
+        layer, rest = split_options(shell.split(options), "exec")
         if rest:
             raise UsageError(f"{rest[0]!r} is no option; the command goes after --, and is the same for every arm")
         for field in _NOT_FOR_AN_ARM:

@@ -3,7 +3,6 @@
 import dataclasses
 import os
 import re
-import shlex
 import time
 from collections.abc import Sequence
 
@@ -21,7 +20,7 @@ from proctor._model.diagnosis import Explanation
 from proctor._model.spelling import printable
 from proctor._model.summary import Runner
 from proctor._model.text import show_duration
-from proctor._os import machine
+from proctor._os import machine, shell
 
 
 class Question:
@@ -51,7 +50,7 @@ class Question:
             return []
         attempt, selection = self._record.attempt, self.choices.selection
         there = attempt.verdict.replace("timeout", "timed out") if attempt else "did not run"
-        shown = shlex.join([selection.runner, *selection.masker().arguments(selection.args)])
+        shown = shell.join([selection.runner, *selection.masker().arguments(selection.args)])
         opening = (
             f"Reading run {self._record.summary.id or 'given'}: the test {there} there. The experiments run {shown}."
         )
@@ -63,7 +62,7 @@ class Question:
             try:
                 explanation = self._explain(session, on_start)
             except Stopped:
-                command = shlex.join(["proctor", "run", "--", self._test])
+                command = shell.join(["proctor", "run", "--", self._test])
                 explanation = Explanation(test=self._test, cause="not-reproduced", runs=0, reproduce=command)
                 explanation.finding = "The tests had not even been listed, so nothing was tried."
                 explanation.complete = False

@@ -1,9 +1,9 @@
 """Settings and commands, spelt as they would be typed."""
 
-import shlex
 from typing import Any
 
 from proctor._model.secrets import MASK, is_secret
+from proctor._os import shell
 
 
 def option_words(name: str, value: Any) -> list[str]:
@@ -27,7 +27,7 @@ def option_words(name: str, value: Any) -> list[str]:
 
 
 def show_option(name: str, value: Any) -> str:
-    return shlex.join(option_words(name, value))
+    return shell.join(option_words(name, value))
 
 
 def printable(text: str) -> str:
@@ -37,10 +37,10 @@ def printable(text: str) -> str:
 
 def mask_variables(options: str) -> str:
     """Options as they were typed, unless an --env among them holds a secret."""
-    words = shlex.split(options)
+    words = shell.split(options)
     shown = []
     for before, word in zip(["", *words], words, strict=False):
         name, _, value = word.removeprefix("--env=").partition("=")
         hidden = (before == "--env" or word.startswith("--env=")) and value and is_secret(name, value)
         shown.append(word.removesuffix(value) + MASK if hidden else word)
-    return options if shown == words else shlex.join(shown)
+    return options if shown == words else shell.join(shown)

@@ -37,7 +37,6 @@ def account_home() -> str | None:
         return None
 
 
-<<<<<<< HEAD
 def is_open_elsewhere(path: str) -> bool:
     """Whether some process has the file open. Only Linux can tell, by refusing a lease on it; elsewhere it is False."""
     if sys.platform != "linux":
@@ -52,7 +51,8 @@ def is_open_elsewhere(path: str) -> bool:
     except OSError as error:
         return isinstance(error, BlockingIOError)
     return False
-=======
+
+
 def open_lock_for(directory: str) -> int:
     """A descriptor whose lock stands for the directory. Windows cannot open one, so there it is a temporary file's."""
     if sys.platform == "win32":
@@ -72,7 +72,6 @@ def despite_readers(change: Callable[[], object]) -> None:
         except PermissionError:
             Real.sleep(0.05)
     change()
->>>>>>> 318187a (Mend what differs on Windows: the console, abort, open files and backslashes)
 
 
 class OutputFile:

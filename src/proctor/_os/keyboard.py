@@ -7,11 +7,18 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 if sys.platform == "win32":
+    import _winapi
     import msvcrt
 
     @contextlib.contextmanager
     def reading_keys() -> Iterator[Callable[[], str]]:
-        yield lambda: msvcrt.getwch() if msvcrt.kbhit() else ""
+        yield _next_key
+
+    def _next_key() -> str:
+        try:
+            return os.read(0, 1).decode("latin-1") if _winapi.PeekNamedPipe(msvcrt.get_osfhandle(0))[0] else ""
+        except OSError:  # it is no pipe
+            return msvcrt.getwch() if msvcrt.kbhit() else ""
 
 else:
     import select

@@ -31,8 +31,7 @@ def start(moment: str, context: Context) -> None:
         _replace(name, lambda real, seconds=None: real(now() if seconds is None else seconds))
     _replace("asctime", lambda real, *when: real(*(when or [real_localtime(now())])))
     _replace("strftime", lambda real, form, *when: real(form, *(when or [real_localtime(now())])))
-    if hasattr(time, "clock_gettime"):
-        wall = time.CLOCK_REALTIME
+    if (wall := getattr(time, "CLOCK_REALTIME", None)) is not None:
         _replace("clock_gettime", lambda real, clock: real(clock) + offset * (clock == wall))
         _replace("clock_gettime_ns", lambda real, clock: real(clock) + round(offset * 1e9) * (clock == wall))
 
