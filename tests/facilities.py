@@ -33,6 +33,7 @@ FACILITIES = {
     "kernel figures": ("the kernel's figures on waiting, pending signals and who sent one", lambda: BACKEND == "linux"),
     "py-spy": ("py-spy with the right to read other processes", _py_spy_works),
     "git": ("git", lambda: shutil.which("git")),
+    "tmux": ("tmux", lambda: shutil.which("tmux")),
     "windows": ("Windows", lambda: not _POSIX),
     "portable": ("the portable back end", lambda: BACKEND == "portable"),
 }

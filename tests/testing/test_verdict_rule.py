@@ -1,4 +1,4 @@
-"""No verdict is retried, and a wrong answer never is. mutations.py checks that these tests guard both directions."""
+"""No verdict is retried, and a wrong answer never is."""
 
 import pickle
 import subprocess

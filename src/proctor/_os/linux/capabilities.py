@@ -7,6 +7,7 @@ from ..capability import Capability, either
 from . import machine, processes, procfs
 from .inside import YAMA
 
+_CAP_SYS_PTRACE = 19
 STACK_ADVICE = "In a container, allow ptrace"
 
 
@@ -21,7 +22,7 @@ def facilities() -> Iterator[Capability]:
     scope = procfs.read(YAMA).strip().decode() or "0"
     yield either(
         "tracing",
-        scope == "0" or (os.geteuid() == 0 and scope != "3"),
+        scope == "0" or (scope != "3" and _may_trace_anything()),
         "Yama does not hide the stacks of the processes that tests start",
         f"Yama's scope {scope} hides the stacks of the processes that tests start. "
         + ("Only a reboot lifts it" if scope == "3" else "Run `sudo sysctl kernel.yama.ptrace_scope=0`"),
@@ -32,3 +33,9 @@ def facilities() -> Iterator[Capability]:
     yield either("CPU pressure", pressure, "it is drawn on the timeline", "it is not recorded")
     counted = machine.oom_kills() is not None
     yield either("OOM count", counted, "an out-of-memory kill is recognised", "SIGKILL only gets a hint")
+
+
+def _may_trace_anything() -> bool:
+    """Root in a container usually may not."""
+    effective = procfs.read("/proc/self/status").partition(b"CapEff:")[2].split()[:1]
+    return any(int(word, 16) >> _CAP_SYS_PTRACE & 1 for word in effective)

@@ -33,7 +33,11 @@ def _describe(process: Process) -> ProcessInfo:
     with process.oneshot():
         if (status := process.status()) in ("zombie", "dead"):
             return ProcessInfo((process.pid, start), 0, 0, 0, "", _ENDED)
-        parent, name = process.ppid(), process.name()
+        parent = process.ppid()
+        try:
+            name = process.name()
+        except Exception:  # for a long name psutil reads the command line, which macOS may refuse in several ways
+            name = ""
     group, session = _getpgid(process.pid), _getsid(process.pid)
     return ProcessInfo((process.pid, start), parent, group, session, name, _STATES.get(status, "sleeping"))
 

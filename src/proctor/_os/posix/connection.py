@@ -5,6 +5,7 @@ from __future__ import annotations
 import _socket
 import array
 import os
+import sys
 
 from ..real import Real
 from .descriptors import out_of_the_way
@@ -26,6 +27,11 @@ class Connection:
         self._socket = _Socket(fileno=descriptor)
         self._socket.setblocking(blocking)
         self._files: list[int] = []
+        if sys.platform == "darwin":  # whose 8 kB would make a test wait for the supervisor
+            try:  # noqa: SIM105 (contextlib is slow to import)
+                self._socket.setsockopt(_socket.SOL_SOCKET, _socket.SO_SNDBUF, _CHUNK)
+            except OSError:  # the peer has closed already
+                pass
 
     def fileno(self) -> int:
         return self._socket.fileno()
