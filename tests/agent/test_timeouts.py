@@ -1,5 +1,7 @@
 """A timeout raises in the test, which tears down as usual, and the same process goes on."""
 
+import sys
+
 import pytest
 from support import thorough
 
@@ -64,11 +66,12 @@ def test_each_phase_is_interrupted_under_pytest(project, mode):
     assert project.read("notes") == "setup\nrig down\ncall\nrig down\nteardown\nrig down\ntask\ncoroutine\n"
     assert len(processes_of(result)) == 1
     assert [each["kind"] for each in result.incidents()] == ["timeout"] * 6
-    assert ": in waits" in result.output
+    assert "locks.py" in result.output  # where the coroutine was waiting
     assert "asked for licence 42" in result.output
 
 
 @MODES
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="an IsolatedAsyncioTestCase cannot be cancelled, so it is killed")
 def test_each_phase_is_interrupted_under_unittest(project, mode):
     project.write({"notes.py": NOTES, "proctor.toml": """
         [[override]]
