@@ -83,3 +83,19 @@ def test_a_serial_retry_follows_the_first_process_and_has_no_worker_id(project):
                 assert seen.read().split() == ["master", "master"]
     """})  # fmt: skip
     assert "1 passed, 1 rerun" in project.run("--retries", "1", "--retry-on", "failure").expect(0).output
+
+
+def test_tests_that_a_plugin_runs_after_the_loop_are_supervised(project):
+    project.write({"conftest.py": """
+        import pytest
+        @pytest.hookimpl(wrapper=True, tryfirst=True)
+        def pytest_runtestloop(session):
+            held, session.items = session.items, []
+            result = yield
+            group = pytest.Function.from_parent(held[0].parent, name="group", callobj=lambda: None)
+            group.ihook.pytest_runtest_setup(item=group)
+            group.ihook.pytest_runtest_teardown(item=group, nextitem=None)
+            for item in held: item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
+            return result
+    """, "test_a.py": "import os\ndef test_a(): pass\ndef test_dies(): os.abort()\ndef test_z(): pass"})  # fmt: skip
+    assert list(project.run().expect(1).verdicts.values()) == ["passed", "crashed", "passed"]

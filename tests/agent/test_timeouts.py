@@ -71,7 +71,9 @@ def test_each_phase_is_interrupted_under_pytest(project, mode):
 
 
 @MODES
-@pytest.mark.skipif(sys.version_info < (3, 11), reason="an IsolatedAsyncioTestCase cannot be cancelled, so it is killed")
+@pytest.mark.skipif(
+    sys.version_info < (3, 11), reason="an IsolatedAsyncioTestCase cannot be cancelled, so it is killed"
+)
 def test_each_phase_is_interrupted_under_unittest(project, mode):
     project.write({"notes.py": NOTES, "proctor.toml": """
         [[override]]

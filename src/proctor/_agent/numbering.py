@@ -26,6 +26,10 @@ class Numbering:
             self._numbers[key] = number
             self._pending.add(key)
 
+    @property
+    def has_pending(self) -> bool:
+        return bool(self._pending)
+
     def find(self, test: object) -> int | None:
         return self._numbers.get(id(test))
 

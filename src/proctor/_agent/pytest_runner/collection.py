@@ -36,7 +36,7 @@ class Collection:
         self._current: str | None = None
         self._collected: list[pytest.Item] = []
         self._deselected: list[str] = []
-        self._added: list[pytest.Item] = []
+        self._strangers: dict[str, pytest.Item] = {}
         self._failed_before: dict[str, Any] = {}
         self._by_name: dict[str, pytest.Item] | None = None
         self._complete = False
@@ -191,13 +191,17 @@ class Collection:
 
     def add(self, item: pytest.Item) -> int:
         """Number a test that a plugin runs though this process was not given it."""
-        self._added.append(item)
+        self.note_stranger(item)
         return self._agent.tracker.numbering.add(item, text_of(item.nodeid), self._name(item.path))
+
+    def note_stranger(self, item: pytest.Item) -> None:
+        """So that `find` knows an item that a plugin has made or runs by itself."""
+        self._strangers[item.nodeid] = item
 
     def find(self, name: str) -> pytest.Item | None:
         if self._by_name is None:
             self._by_name = {item.nodeid: item for item in self.items}
-        return self._by_name.get(name) or next((item for item in self._added[::-1] if item.nodeid == name), None)
+        return self._by_name.get(name) or self._strangers.get(name)
 
 
 _NO_MARKS: tuple[Any, timeout.Limit | None, bool, str] = ((), None, False, "")

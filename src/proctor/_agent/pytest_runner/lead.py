@@ -28,6 +28,8 @@ class Lead:
         self._collection, self._observer, self._adapters = collection, observer, adapters
         self._environment = dict(os.environ)
         self._workers, self._dist = 0, "load"
+        self._selected: list[pytest.Item] = []  # while `session.items` holds only those that this process is to run
+        self._is_closing = False
         self._show_collected: Callable[[], None] = lambda: None
 
     @pytest.hookimpl(trylast=True)  # but ahead of xdist's, which was registered later
@@ -95,46 +97,69 @@ class Lead:
             self._show_collected = self._screen.postpone_collection_summary(session)
         return True if self._workers else None
 
+    # Other plugins wrap the loop too. Some report and judge after it, and a few run tests of their own there.
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True, specname="pytest_collection")
+    def pytest_after_collection(self, session: pytest.Session) -> Generator[None, object, object]:
+        result = yield
+        if not self._workers:  # only now, since the wrapper that is registered last is the outermost
+            session.config.pluginmanager.register(_LoopWrapper(self._around_other_wrappers))
+        return result
+
+    def _around_other_wrappers(self, session: pytest.Session) -> Generator[None, object, object]:
+        __tracebackhide__ = True
+        try:
+            self._prepare_loop(session)
+            result = yield
+            self._end_tests(session, is_stopped=False)
+            return result
+        finally:
+            self._end_tests(session, is_stopped=True)
+
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
         __tracebackhide__ = True
+        tracker = self._agent.tracker
         try:
-            return (yield) if self._workers else (yield from self._run_serially(session))
-        finally:
-            if not self._agent.has_successor:
-                self._screen.unmute()
-            self._link.send(messages.Closing())
+            result = yield
+        except BaseException as error:
+            self._end_tests(session, is_stopped=True)
+            if tracker.ends_run and isinstance(error, session.Failed):
+                return True  # pytest-cov saves and reports only if the loop returns
+            raise
+        if tracker.is_last_test or not tracker.numbering.has_pending:
+            self._end_tests(session, is_stopped=False)
+        return result
 
-    def _run_serially(self, session: pytest.Session) -> Generator[None, object, object]:
+    def _prepare_loop(self, session: pytest.Session) -> None:
         __tracebackhide__ = True
         own = self._select(session)
         if self._start.successor:
             self._catch_up(session)
         if any(item is following for item, following in itertools.pairwise(own)):
             internals.choose_teardown_late(session, lambda following: following)
-        selected = session.items
-        session.items = selected if own == selected else own  # a plugin may hold the list, to add to it
+        if own != session.items:  # otherwise the list stays: a plugin may hold it, to add to it
+            self._selected, session.items = session.items, own
 
         def leave_the_rest() -> None:
-            nonlocal selected
             if self._agent.tracker.is_last_test:
-                selected = selected[:]
+                self._selected = self._selected or session.items[:]
                 session.items.clear()  # which ends pytest's loop over it
 
         self._agent.tracker.after_each.append(leave_the_rest)
-        try:
-            result = yield
-        except session.Failed:
-            if not self._agent.tracker.ends_run:
-                raise
-            return True  # pytest-cov saves and reports only if the loop returns
-        finally:
-            session.items = selected
-        if self._agent.ask_for_successor():
+
+    def _end_tests(self, session: pytest.Session, is_stopped: bool) -> None:
+        if self._is_closing:
+            return
+        self._is_closing = True
+        session.items = self._selected or session.items
+        if not (self._workers or is_stopped) and self._agent.ask_for_successor():
             self._screen.end_line()
             self._screen.mute()
             self._adapters.leave_to_successor(session.config)
-        return result
+        else:
+            self._screen.unmute()
+        self._link.send(messages.Closing())
 
     def _select(self, session: pytest.Session) -> list[pytest.Item]:
         """Narrow the session to the run's selection, and return the tests that this process is to run."""
@@ -179,6 +204,16 @@ class Lead:
         if (errors := self._replay.errors) and not session.config.option.continue_on_collection_errors:
             raise session.Interrupted(f"{errors} error{'s' * (errors != 1)} during collection")
         return True
+
+
+class _LoopWrapper:
+    def __init__(self, wrap: Callable[[pytest.Session], Generator[None, object, object]]) -> None:
+        self._wrap = wrap
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+        __tracebackhide__ = True
+        return (yield from self._wrap(session))
 
 
 def _collects_all(config: pytest.Config) -> bool:

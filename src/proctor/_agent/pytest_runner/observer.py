@@ -24,7 +24,8 @@ def _phase_hook(phase: TestPhase) -> Callable[[Observer, pytest.Item], Generator
         __tracebackhide__ = True
         tracker = self._tracker
         if item is not self._item:
-            tracker.enter(phase, self._number_of(item))
+            self._collection.note_stranger(item)
+            tracker.enter(phase, self._number_of(item) if phase == "call" else tracker.numbering.find(item))
         elif phase != "setup" or tracker.phase != "setup":  # the first setup was announced with the test
             tracker.enter(phase)
         if tracker.is_last_test:
@@ -82,6 +83,8 @@ class Observer:
             return (yield)
         tracker, experiment = self._tracker, self._agent.experiment
         if (number := tracker.numbering.take(item)) is None:
+            if self._collection.find(item.nodeid) is not item and item not in reversed(item.session.items):
+                return (yield)  # it may be a plugin's group of tests; if it is a test, its call will show that
             number = self._collection.add(item)
         if not self._excusing and tracker.may_excuse(number):
             self._excusing = True
