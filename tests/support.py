@@ -117,6 +117,16 @@ class Project:
     def command(self, *argv, **options):
         return self.finish(self.start(*argv, **options))
 
+    def shell(self, line, **options):
+        """Run a command line as a user would paste it."""
+        if sys.platform != "win32":
+            return self.command("sh", "-c", line, **options)
+        (script := self.path.parent / "pasted.ps1").write_text(f"{line}\nexit $LASTEXITCODE", encoding="utf-8-sig")
+        if "WINEPREFIX" not in os.environ:
+            return self.command("powershell", "-ExecutionPolicy", "Bypass", "-File", script, **options)
+        (script := script.with_suffix(".cmd")).write_text(line)  # wine has no PowerShell
+        return self.command("cmd", "/c", script, **options)
+
     def proctor(self, *args, **options):
         """Run any proctor command."""
         return self.command("proctor", *args, **options)

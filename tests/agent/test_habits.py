@@ -70,6 +70,7 @@ def test_an_option_that_the_suite_has_too_is_refused(project):
     project.run("--proctor-env", "B=1", "--", "--env", "A=staging").expect(0)
 
 
+@pytest.mark.needs("posix files")
 def test_a_serial_retry_follows_the_first_process_and_has_no_worker_id(project):
     project.write({"conftest.py": """
         import fcntl

@@ -21,6 +21,7 @@ def processes_of(result):
     return {attempt["pid"] for test in result.summary["tests"] for attempt in test["attempts"]}
 
 
+@pytest.mark.needs("sh")
 @MODES
 def test_each_phase_is_interrupted_under_pytest(project, mode):
     project.write({"notes.py": NOTES, "test_a.py": """

@@ -1,7 +1,6 @@
 """`pytest --proctor`, from the command line and from programs that call pytest."""
 
 import json
-import signal
 
 import pytest
 from support import thorough, wait_for
@@ -120,7 +119,8 @@ def test_a_named_plugin_is_found_on_the_callers_import_path(project):
     assert "proctor: green" in project.command("python", "ide.py").expect(0).output
 
 
-@pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 143), (signal.SIGKILL, -signal.SIGKILL)])
+@pytest.mark.needs("signals")
+@pytest.mark.parametrize(("number", "status"), [(15, 143), (9, -9)])
 def test_stopping_pytest_stops_its_tests(project, number, status):
     process = project.write({"test_a.py": HANGS}).start("pytest", "--proctor")
     project.wait_for("ready")

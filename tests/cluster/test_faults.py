@@ -14,6 +14,8 @@ from pathlib import Path
 import pytest
 from support import thorough, wait_for
 
+pytestmark = pytest.mark.needs("signals")
+
 # On the worker called "victim", the first test fails and the second waits for what is to befall that worker.
 SUITE = """
     import os, subprocess, time, pytest, trail
@@ -56,9 +58,9 @@ def lose_a_worker(project, cluster, trail, harm, **options):
     return result
 
 
-@pytest.mark.parametrize("number", [signal.SIGKILL, thorough(signal.SIGTERM), thorough(signal.SIGSTOP)])
-def test_a_lost_worker_keeps_its_verdicts_and_its_other_tests_run_elsewhere(project, new_cluster, trail, number):
-    cluster = new_cluster()
+@pytest.mark.parametrize("name", ["SIGKILL", thorough("SIGTERM"), thorough("SIGSTOP")])
+def test_a_lost_worker_keeps_its_verdicts_and_its_other_tests_run_elsewhere(project, new_cluster, trail, name):
+    number, cluster = signal.Signals[name], new_cluster()
     victim = cluster.add_worker(env={"WORKER": "victim"})
     cluster.add_worker(env={"WORKER": "survivor"})
     lose_a_worker(project, cluster.wait_for_workers(), trail, lambda: victim.send_signal(number))

@@ -8,6 +8,8 @@ from collections import Counter
 import pytest
 from support import thorough, wait_for
 
+pytestmark = pytest.mark.needs("signals")
+
 # No test starts before both workers have collected, so that both take part however loaded the machine is.
 BOTH_TAKE_PART = """
     import os, pytest, trail

@@ -56,6 +56,7 @@ def test_a_closed_stdout_is_no_traceback(project):
         assert project.proctor("--help", stdout=closed).output == ""
 
 
+@pytest.mark.needs("linux tools")
 def test_a_full_stdout_is_one_line(project):
     with open("/dev/full", "w") as full:
         (line,) = project.proctor("schema", "summary", stdout=full).expect(3).output.splitlines()
@@ -120,6 +121,7 @@ def test_reports_are_gone_while_the_run_goes(project):
     project.proctor("exec", "--json", "out.json", "test", "!", "-e", "out.json").expect(0)
 
 
+@pytest.mark.needs("affinity")
 def test_a_summary_can_be_read_and_replaced_by_one_run(project):
     project.write(ONE_TEST).proctor("run", "--json", "last.json").expect(0)
     project.proctor("run", "--shard", "1/1", "--shard-by", "last.json", "--json", "last.json").expect(0)

@@ -14,6 +14,7 @@ QUARANTINED = """
 """
 
 
+@pytest.mark.needs("sh")
 @pytest.mark.parametrize("mode", [[], thorough(["-n", "2"]), thorough(["--isolate", "test"])])
 def test_quarantined_tests_keep_their_verdicts_and_decide_nothing(project, mode):
     settings = """
@@ -67,6 +68,7 @@ def test_a_lock_with_two_places_admits_two_tests_and_never_three(project):
     project.write({"proctor.toml": settings, "test_a.py": suite}).run("-n", "3", "--timeout", "60").expect(0)
 
 
+@pytest.mark.needs("sh")
 @MAIN_MODES
 def test_a_retry_waits_and_an_allowed_process_is_no_leak(project, mode):
     suite = """

@@ -67,6 +67,7 @@ def test_the_telling_line(output, line):
     assert telling_line(output) == line
 
 
+@pytest.mark.needs("sh")
 def test_failures_are_grouped_by_signal_status_and_shape(project):
     script = """
         #!/bin/sh
@@ -91,6 +92,7 @@ def test_failures_are_grouped_by_signal_status_and_shape(project):
     assert "plum-quince" not in output + project.read("out.json")
 
 
+@pytest.mark.needs("linux tools")
 def test_each_trial_gets_its_arms_conditions(project):
     project.write(
         {"try": '#!/bin/sh\necho "$ARM $(nproc) $(ls -d "cache-$ARM" 2>/dev/null)" >> seen; mkdir -p "cache-$ARM"\n'}
@@ -103,6 +105,7 @@ def test_each_trial_gets_its_arms_conditions(project):
     assert "cold" in project.read("out.html")
 
 
+@pytest.mark.needs("sh")
 def test_ctrl_c_reports_what_there_is(project):
     project.write(
         {"try": '#!/bin/sh\necho x >> count; [ "$(wc -l < count)" -le 4 ] && exit 1; touch waiting; sleep 60\n'}

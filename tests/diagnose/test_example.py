@@ -1,8 +1,9 @@
-import os
 import shutil
 
 import pytest
 from support import REPOSITORY
+
+from proctor._os.machine import usable_cpus
 
 
 @pytest.fixture
@@ -11,11 +12,12 @@ def example(project):
     return project
 
 
-@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
+@pytest.mark.skipif(usable_cpus() < 2, reason="needs two CPUs")
 def test_it_passes_with_all_cpus(example):
     assert example.run("--timeout", "1m").expect(0).incidents("leak")
 
 
+@pytest.mark.needs("affinity")
 def test_it_passes_on_one_cpu_when_leaks_are_killed(example):
     result = example.run("--cpus", "1", "--leaks", "kill", "--timeout", "1m", "--env", "SCENARIOS=3").expect(0)
     assert not any(attempt.get("leaks_alive") for test in result.summary["tests"] for attempt in test["attempts"])

@@ -33,6 +33,7 @@ def causes(found):
     return {each["test"].partition("::")[2] or each["test"]: each["cause"] for each in found["findings"]}
 
 
+@pytest.mark.needs("signals")
 def test_it_explains_what_three_rounds_find_and_groups_the_victims(project):
     stop = "def pytest_sessionstart():\n    if os.environ['PYTHONHASHSEED'] != '7': open('../stop', 'w'); time.sleep(100)\n"
     project.write(SUITE | {"conftest.py": f"import os, time\n{stop}"})

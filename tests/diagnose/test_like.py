@@ -70,6 +70,7 @@ def test_an_option_cannot_hide_in_a_cluster(record):
     assert imitate(record("-xvp evil -vc other.ini")).args == ["-x", "-v", "-v"]
 
 
+@pytest.mark.needs("posix files")
 def test_a_link_cannot_lead_out_of_the_project(record, project):
     (project.path / "link").symlink_to(project.path.parent)
     assert imitate(record("link")).args == []

@@ -30,7 +30,7 @@ def why(project, *args, test=TARGET, **options):
 def explains(project, found, cause, *culprits):
     assert (found["cause"], found["culprits"]) == (cause, list(culprits)), found["output"]
     command = found["reproduce"].replace(" -- ", " --json again.json -- ", 1)
-    project.command("sh", "-c", command).expect(1)
+    project.shell(command).expect(1)
     verdicts = {
         test["verdict"] for test in json.loads(project.read("again.json"))["tests"] if test["id"] == found["test"]
     }
@@ -85,6 +85,7 @@ def test_a_later_module_that_harms_it_only_when_imported_first(suite):
     explains(suite, why(suite), "order", "test_c.py::test_idle")
 
 
+@pytest.mark.needs("sh")
 @pytest.mark.thorough
 def test_a_leaked_process_that_makes_it_hang(suite):
     polluter = """
@@ -100,6 +101,7 @@ def test_a_leaked_process_that_makes_it_hang(suite):
     explains(suite, found, "order", "test_a.py::test_leaks")
 
 
+@pytest.mark.needs("sh")
 @pytest.mark.thorough
 def test_a_killed_server_that_makes_it_crash(suite):
     conftest = """
@@ -143,6 +145,7 @@ def test_a_hash_seed_from_a_summary(suite):
     explains(suite, why(suite, "--like", "ci.json"), "hash-seed")
 
 
+@pytest.mark.needs("posix files")
 @pytest.mark.thorough
 def test_a_neighbour_that_ran_beside_it(suite):
     conftest = """
@@ -297,7 +300,7 @@ def test_a_secret_stays_out_of_the_result(suite):
     found = why(suite, "--env", "API_TOKEN=plum-quince-7")
     assert [each["after"] for each in found["state"]] == ["['***']"]
     assert "plum-quince" not in json.dumps(found)
-    suite.command("sh", "-c", found["reproduce"], env={"API_TOKEN": "plum-quince-7"}).expect(1)
+    suite.shell(found["reproduce"], env={"API_TOKEN": "plum-quince-7"}).expect(1)
 
 
 def test_a_test_that_always_hangs_is_cut_off_by_the_budget(suite):
@@ -306,6 +309,7 @@ def test_a_test_that_always_hangs_is_cut_off_by_the_budget(suite):
     assert "budget of 8s ran out" in found["not_established"][0]
 
 
+@pytest.mark.needs("signals")
 def test_ctrl_c_reports_what_there_is_and_leaves_the_files_as_they_were(suite):
     slow = "import os, time\ndef test_slow(): os.remove('data'); open('waiting', 'w').close(); time.sleep(100)\n"
     suite.write({"test_a.py": slow, "data": "precious", "notes": "old"})

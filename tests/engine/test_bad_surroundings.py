@@ -15,6 +15,7 @@ def test_where_the_state_directory_cannot_be_made_a_temporary_one_serves(project
     assert str(directory) in result.output and "test_dies" in project.proctor("report", directory).expect(0).output
 
 
+@pytest.mark.needs("rlimits")
 @pytest.mark.parametrize("mode", ["", "-n 2"])
 def test_a_disk_that_fills_up_changes_no_verdict(project, mode):
     project.write({"test_a.py": "import pytest\n@pytest.mark.parametrize('n', range(300))\ndef test_n(n): assert n"})
@@ -26,6 +27,7 @@ def test_a_disk_that_fills_up_changes_no_verdict(project, mode):
     assert json.loads(project.read("later.json"))["exit_code"] not in (0, 5)
 
 
+@pytest.mark.needs("linux tools")
 @pytest.mark.parametrize("mode", [[], ["-n", "2"]])
 @pytest.mark.parametrize("stream", ["closed", "full"])
 def test_output_that_cannot_be_written_ends_the_run_red(project, mode, stream):
@@ -68,6 +70,7 @@ def test_the_journal_alone_gives_the_summary_and_cut_anywhere_is_not_green(proje
             assert size < whole.index(b"\n")
 
 
+@pytest.mark.needs("sh")
 def test_old_runs_are_pruned_and_git_ignores_them(project):
     for number in range(30):
         project.write({f".proctor/runs/2000-{number:02}/journal.jsonl": ""})

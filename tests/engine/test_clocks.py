@@ -3,6 +3,7 @@ import os
 import pytest
 
 
+@pytest.mark.needs("sh", "py-spy")
 def test_each_kind_of_stall_is_told_apart_with_its_stack(project):
     project.write({"test_a.py": """
         import ctypes, os, signal, subprocess, sys, time
@@ -27,6 +28,7 @@ def test_each_kind_of_stall_is_told_apart_with_its_stack(project):
         assert shown in result.output
 
 
+@pytest.mark.needs("affinity", "kernel figures", "py-spy")
 def test_a_child_starved_by_earlier_leaks_is_shown_with_them(project):
     project.write({"spin.py": """
         import sys, time
@@ -46,6 +48,7 @@ def test_a_child_starved_by_earlier_leaks_is_shown_with_them(project):
     assert stall["report"].count("leaked by test_a.py::test_leaves_a_daemon") == 2
 
 
+@pytest.mark.needs("sh")
 def test_without_py_spy_the_process_gives_its_own_stack(project):
     project.write({"test_a.py": "import time\ndef wait_here(): time.sleep(100)\ndef test_a(): wait_here()"})
     project.write({"lib/sitecustomize.py": """
@@ -106,6 +109,7 @@ def test_marks_and_pytests_own_timeout_set_the_limits(project):
     assert list(result.verdicts.values()) == ["timeout", "passed", "passed", "timeout", "passed"]
 
 
+@pytest.mark.needs("signals")
 def test_a_test_that_outlives_term_starts_no_other(project):
     project.write({"test_a.py": """
         import pathlib, signal, time
@@ -135,6 +139,7 @@ def test_a_bad_mark_is_a_usage_error_that_names_the_test(project, arguments):
     assert "test_a.py::test_a: the proctor mark" in result.output and "Traceback" not in result.output
 
 
+@pytest.mark.needs("linux tools", "affinity")
 def test_load_and_cpus_apply_to_the_tests(project):
     project.write(
         {"test_a.py": f"import os\ndef test_a(): assert os.sched_getaffinity(0) == {{{min(os.sched_getaffinity(0))}}}"}

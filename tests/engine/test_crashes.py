@@ -2,6 +2,7 @@ import pytest
 from support import MAIN_MODES, MODES
 
 
+@pytest.mark.needs("fork")
 @MODES
 def test_each_way_to_die_is_a_crash_and_the_rest_still_run_once(project, mode):
     project.write({"test_a.py": """
@@ -40,6 +41,7 @@ def test_a_module_that_dies_at_import_stops_no_other(project, mode):
     assert [(each["phase"], each["subject"]) for each in result.incidents()] == [("collect", "test_b.py")]
 
 
+@pytest.mark.needs("signals")
 @pytest.mark.parametrize("fatal_import", [1, 2])
 def test_one_kill_during_an_import_costs_an_isolated_module_no_test(project, fatal_import):
     project.write({"test_a.py": f"""
@@ -190,6 +192,7 @@ def test_a_flood_of_output_is_cut_to_its_end(project):
     assert "the last words" in result.output and len(result.output) < 200_000
 
 
+@pytest.mark.needs("sh")
 def test_killing_the_keeper_ends_its_tree_and_the_run_goes_on(project):
     project.write({"test_a.py": """
         import os, signal, subprocess, time
@@ -202,6 +205,7 @@ def test_killing_the_keeper_ends_its_tree_and_the_run_goes_on(project):
     assert list(project.run().expect(1).verdicts.values()) == ["crashed", "passed"]
 
 
+@pytest.mark.needs("sh")
 def test_a_child_that_dies_of_a_signal_is_named_and_retried_as_a_crash(project):
     project.write({"linker": "#!/bin/sh\n[ -e tried ] || { touch tried; kill -BUS $$; }", "test_a.py": """
         import subprocess

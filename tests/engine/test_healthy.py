@@ -61,6 +61,7 @@ def test_serial_output_is_pytests(project, arguments):
     assert without_times(ours.output).startswith(without_times(plain.output))
 
 
+@pytest.mark.needs("linux tools")
 @pytest.mark.parametrize("launcher", [[], ["python", "-m"]])
 def test_surroundings_are_those_of_pytest(project, launcher):
     project.write({"tests/test_a.py": """
@@ -85,6 +86,7 @@ def test_surroundings_are_those_of_pytest(project, launcher):
     assert supervised == plain
 
 
+@pytest.mark.needs("fork")
 @MAIN_MODES
 def test_tests_may_patch_and_break_what_they_like(project, mode):
     project.write({"test_a.py": """
@@ -131,6 +133,7 @@ def test_ids_may_hold_anything(project, mode):
     assert list(result.verdicts.values()) == ["passed"] * 5 and "test_a.py::test_id[a\0b]" in result.verdicts
 
 
+@pytest.mark.needs("sh")
 def test_input_and_raw_bytes_pass_through(project):
     project.write({"in": "first\n", "test_a.py": r"""
         import os
@@ -206,6 +209,7 @@ def test_a_junit_file_named_in_addopts_survives_a_crash_with_its_properties(proj
     assert 'name="rig" value="seven"' in project.read("own.xml") and "SIGABRT" in project.read("own.xml")
 
 
+@pytest.mark.needs("sh")
 def test_an_interpreter_without_proctor_or_xdist(project, tmp_path):
     subprocess.run([project.scripts / "python", "-m", "venv", "--without-pip", tmp_path / "vendor"], check=True)
     (site,) = tmp_path.glob("vendor/lib/*/site-packages")

@@ -14,6 +14,7 @@ HOLDS_A_LOCK = {
 }
 
 
+@pytest.mark.needs("linux tools")
 @pytest.mark.parametrize(
     ("mode", "next_test", "status"), [("report", "failed", 1), ("kill", "passed", 0), ("fail", "passed", 1)]
 )
@@ -23,12 +24,14 @@ def test_when_each_mode_ends_a_leak(project, mode, next_test, status):
     assert [each["subject"] for each in result.incidents()] == ["test_a.py::test_leaks"]
 
 
+@pytest.mark.needs("linux tools")
 @pytest.mark.parametrize(("mode", "next_test"), [("report", "passed"), ("keep", "failed")])
 def test_only_kept_leaks_outlast_their_worker(project, mode, next_test):
     result = project.write(HOLDS_A_LOCK).run("--leaks", mode, "--grace", "0.2", "--isolate", "test")
     assert list(result.verdicts.values()) == ["passed", next_test]
 
 
+@pytest.mark.needs("subreaper")
 @pytest.mark.parametrize("mode", [[], ["-n", "2"]])
 def test_each_leak_is_blamed_on_what_started_it(project, mode):
     project.write({"test_a.py": f"""
@@ -48,6 +51,7 @@ def test_each_leak_is_blamed_on_what_started_it(project, mode):
     assert blamed == {"cluster", "server", "test_a.py::test_detached", "test_a.py::test_thread", "test_b.py"}
 
 
+@pytest.mark.needs("linux tools")
 def test_what_a_fixture_starts_during_a_test_is_the_fixtures(project):
     project.write({"server": """
         #!/bin/sh
@@ -84,6 +88,7 @@ def test_what_a_fixture_starts_during_a_test_is_the_fixtures(project):
     assert not project.run("--leaks", "fail").expect(0).incidents()
 
 
+@pytest.mark.needs("linux tools")
 def test_helpers_zombies_and_processes_on_their_way_out_are_no_leaks(project):
     project.write({"test_a.py": """
         import multiprocessing, os, pytest, subprocess
@@ -101,6 +106,7 @@ def test_helpers_zombies_and_processes_on_their_way_out_are_no_leaks(project):
     assert not project.run("--leaks", "fail").expect(0).incidents()
 
 
+@pytest.mark.needs("sh")
 def test_a_child_of_the_shell_that_became_proctor_is_spared(project):
     project.write({"test_a.py": """
         import os, signal, time

@@ -31,6 +31,7 @@ def lines(project, name):
     return project.read(name).splitlines() if (project.path / name).exists() else []
 
 
+@pytest.mark.needs("sh")
 @pytest.mark.parametrize("seed", [*range(8), *map(thorough, range(8, 32))])
 def test_any_process_of_a_run_may_be_killed(project, seed):
     chance = random.Random(seed)
@@ -51,6 +52,7 @@ def test_any_process_of_a_run_may_be_killed(project, seed):
         assert set(passed) <= set(lines(project, "ended")) and (result.status or len(passed) == 10)
 
 
+@pytest.mark.needs("sh")
 def test_two_hundred_killed_workers_lose_no_test_and_run_none_twice(project):
     """Workers are forked for each module, which makes so many deaths quick enough.
 
@@ -105,6 +107,7 @@ def test_a_keeper_that_is_stopped_as_it_is_born_holds_up_no_clock(project):
     assert result.status in (0, 1)
 
 
+@pytest.mark.needs("signals")
 @pytest.mark.thorough
 def test_a_template_that_is_stopped_is_replaced(project):
     project.write({"test_b.py": "def test_b(): pass", "test_a.py": """

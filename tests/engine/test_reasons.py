@@ -33,6 +33,7 @@ def test_the_summary_and_junit_give_the_reason(project, mode, conftest, args, st
     assert reason in ElementTree.tostring(result.junit, encoding="unicode")
 
 
+@pytest.mark.needs("rlimits")
 def test_too_few_descriptors_for_the_workers_are_refused_in_a_line(project):
     result = project.write(PASSES).command("sh", "-c", "ulimit -n 40; exec proctor run -n 16").expect(4)
     assert "raise `ulimit -n`" in result.output

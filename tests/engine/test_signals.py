@@ -1,5 +1,4 @@
 import os
-import pty
 import re
 import select
 import signal
@@ -8,6 +7,7 @@ import time
 import pytest
 from support import PATIENCE, wait_for
 
+SIGHUP, SIGINT, SIGTERM = 1, 2, 15  # Windows must be able to collect this file
 WAITS = {
     "test_a.py": """
         import pathlib, pytest, subprocess, time
@@ -36,8 +36,9 @@ def sends(project, number):
     return send
 
 
+@pytest.mark.needs("sh")
 @MODES
-@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 2), (signal.SIGTERM, 143), (signal.SIGHUP, 129)])
+@pytest.mark.parametrize(("number", "status"), [(SIGINT, 2), (SIGTERM, 143), (SIGHUP, 129)])
 def test_a_signal_ends_the_tree_and_leaves_the_reports(project, mode, number, status):
     result = project.write(WAITS).run(*mode, during=sends(project, number)).expect(status)
     assert list(result.verdicts.values()) == ["passed", "not_run", "not_run"]
@@ -47,6 +48,7 @@ def test_a_signal_ends_the_tree_and_leaves_the_reports(project, mode, number, st
         assert project.read("log").split() == ["begun", "finished"]
 
 
+@pytest.mark.needs("sh")
 @MODES
 def test_after_sigkill_nothing_is_left_and_the_run_does_not_read_as_green(project, mode):
     process = project.write(WAITS | {"old.xml": "<testsuite/>"}).start("proctor", "run", "--junitxml", "old.xml", *mode)
@@ -58,6 +60,7 @@ def test_after_sigkill_nothing_is_left_and_the_run_does_not_read_as_green(projec
     assert '"exit_code":2' in project.read("later.json").replace(" ", "")
 
 
+@pytest.mark.needs("signals")
 def test_a_test_that_swallows_the_interrupt_is_ended_even_so(project):
     project.write({"test_a.py": """
         import pathlib, signal, time
@@ -69,6 +72,7 @@ def test_a_test_that_swallows_the_interrupt_is_ended_even_so(project):
     assert list(project.run(during=sends(project, signal.SIGINT)).expect(2).verdicts.values()) == ["not_run"]
 
 
+@pytest.mark.needs("signals")
 def test_an_ignored_hangup_stays_ignored(project):
     project.write({"test_a.py": """
         import os, pathlib, signal, time
@@ -87,7 +91,7 @@ class Terminal:
     """An interactive shell on a real terminal."""
 
     def __init__(self, project):
-        self.outer, inner = pty.openpty()
+        self.outer, inner = os.openpty()
         streams = {"stdin": inner, "stdout": inner, "stderr": inner}
         argv = ["setsid", "--wait", "--ctty", "bash", "--norc", "-i"]
         self.process = project.start(*argv, env={"PS1": "prompt> ", "TERM": "xterm", "HISTFILE": ""}, **streams)
@@ -126,6 +130,7 @@ def terminal(project):
     wait_for(lambda: not project.survivors())
 
 
+@pytest.mark.needs("linux tools")
 @pytest.mark.parametrize("mode", ["", "-n 2", "--isolate module"])
 def test_ctrl_c_arrives_once(project, terminal, mode):
     project.write(WAITS)
@@ -136,6 +141,7 @@ def test_ctrl_c_arrives_once(project, terminal, mode):
     assert project.read("log").split() == ["begun", "finished"]
 
 
+@pytest.mark.needs("linux tools")
 @pytest.mark.parametrize("mode", ["", "-n 2"])
 def test_ctrl_z_stops_the_tests_and_their_clocks(project, terminal, mode):
     project.write({"test_a.py": """
@@ -158,6 +164,7 @@ def test_ctrl_z_stops_the_tests_and_their_clocks(project, terminal, mode):
     assert terminal.status() == 0
 
 
+@pytest.mark.needs("linux tools")
 @pytest.mark.parametrize(
     ("body", "options", "status"),
     [("breakpoint()", "", 0), ("assert False", "--pdb", 1), ("breakpoint()", "--isolate module", 0)],
@@ -176,6 +183,7 @@ def test_a_debugger_has_the_terminal_and_stops_the_clock(project, terminal, body
     assert '"kind"' not in project.read("out.json")
 
 
+@pytest.mark.needs("linux tools")
 def test_workers_are_shown_live_on_a_terminal(project, terminal):
     project.write({"test_a.py": """
         import os, time
@@ -190,6 +198,7 @@ def test_workers_are_shown_live_on_a_terminal(project, terminal):
     assert "\x1b" not in project.proctor("run", "-n", "2").expect(0).output
 
 
+@pytest.mark.needs("signals")
 def test_a_cancelled_run_gives_the_running_tests_duration_and_stack(project):
     project.write({"test_a.py": """
         import pathlib, time

@@ -78,6 +78,7 @@ def test_serial_output_is_unittests(project, arguments):
     assert comparable(ours.output).startswith(comparable(plain.output))
 
 
+@pytest.mark.needs("sh")
 @MODES
 def test_crashes_hangs_and_leaks(project, mode):
     project.write({"test_a.py": """

@@ -29,6 +29,7 @@ def test_the_same_content_in_the_same_context_counts_once(history):
     assert history.counts() == {"test_b": (4, 0, 0, False)}
 
 
+@pytest.mark.needs("sh")
 def test_folders_archives_and_pipes(history):
     one, two, three, _ = (history.junit(name, test_b="pass") for name in ("1.xml", "2.xml", "3.xml", "in/deep/4.xml"))
     inner = zipped({"2.xml": history.project.read(two)})
@@ -53,6 +54,7 @@ def test_githubs_archive_of_logs_has_each_job_twice(history):
     assert history.counts() == {"test_b": (1, 0, 0, False)}
 
 
+@pytest.mark.needs("posix files")
 def test_bad_files_are_named_and_add_nothing_and_the_rest_are_added(history):
     long = "".join(f'<testcase name="lost{n}"><failure message="m"/></testcase>' for n in range(40_000))
     archive = zipped({"a.xml": history.project.read(history.junit(lost="pass"))})
@@ -107,6 +109,7 @@ def test_several_processes_adding_at_once(history):
     assert history.counts() == {"test_b": (12, 0, 0, False)}
 
 
+@pytest.mark.needs("posix files")
 def test_a_process_killed_while_adding_leaves_the_history_as_it_was(history):
     history.add(history.junit(test_b="pass"))
     size = history.database.stat().st_size
@@ -123,6 +126,7 @@ def test_a_process_killed_while_adding_leaves_the_history_as_it_was(history):
     assert history.tests("test_b")["test_b"]["runs"] == 2
 
 
+@pytest.mark.needs("sh")
 @pytest.mark.parametrize("damage, reason", [("newer", "upgrade proctor"), ("junk", "move it"), ("other", "move it")])
 def test_a_database_that_cannot_be_read_is_refused_untouched(history, damage, reason):
     name = history.junit(test_b="pass")

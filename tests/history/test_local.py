@@ -35,6 +35,7 @@ def checkout(request, project):
     return project
 
 
+@pytest.mark.needs("sh", "git")
 def test_a_pass_and_a_failure_in_an_unchanged_checkout_is_flaky_and_a_failing_run_says_so(checkout, history):
     checkout.write({"test_a.py": MOODY + "    # an edit that is not committed\n"})
     assert "flaky" not in checkout.proctor("run", env=BAD).expect(1).output
@@ -43,6 +44,7 @@ def test_a_pass_and_a_failure_in_an_unchanged_checkout_is_flaky_and_a_failing_ru
     assert history.counts() == {"test_b": (3, 2, 0, True)}
 
 
+@pytest.mark.needs("git")
 @pytest.mark.parametrize(
     "edit",
     [
@@ -64,6 +66,7 @@ def test_a_fix_made_while_the_failing_run_went_on_is_no_flake(project, history):
     assert history.counts() == {"test_b": (2, 1, 0, False)}
 
 
+@pytest.mark.needs("git")
 @pytest.mark.parametrize("checkout", ["git"], indirect=True)
 def test_a_clean_checkout_is_its_commit(checkout, history):
     history.add(history.junit(test_b="fail"), "--commit", git(checkout, "rev-parse", "HEAD"))

@@ -5,6 +5,8 @@ import threading
 
 import pytest
 
+pytestmark = pytest.mark.needs("sh")
+
 SCHEMA = {"type": "object", "required": ["runs"], "properties": {"runs": {"$ref": "parts/runs.json"}}}
 RUNS = {"type": "array", "items": {"$ref": "#/$defs/time"}, "$defs": {"time": {"type": "number", "minimum": 0}}}
 

@@ -3,6 +3,8 @@ import signal
 
 import pytest
 
+pytestmark = pytest.mark.needs("sh")
+
 
 def step(name, script="", **keys):
     """A step that notes its name in the file `ran`, then runs `script`."""

@@ -21,6 +21,7 @@ def test_all_unmet_conditions_are_listed_with_what_was_found(project):
     assert not (project.path / "ran").exists()
 
 
+@pytest.mark.needs("sh")
 def test_conditions_see_the_runs_own_options_and_show_no_secret(project):
     project.write({"bin/tool": "#!/bin/sh"})
     options = ["--env", f"PATH={project.path}/bin", "--env", "API_TOKEN=hunter2-plum", "--cpus", "1"]
@@ -29,6 +30,7 @@ def test_conditions_see_the_runs_own_options_and_show_no_secret(project):
     assert "hunter2" not in result.output + str(result.summary)
 
 
+@pytest.mark.needs("sh")
 def test_gpus_are_counted_and_listed_by_index_and_name(project):
     stand_in = """
         class NVMLError(Exception): pass
@@ -100,12 +102,14 @@ def test_a_conftest_that_needs_the_missing_package(project):
     assert "No module named 'engine'" in project.run(*require("import:engine")).expect(10).output
 
 
+@pytest.mark.needs("sh")
 def test_the_import_is_tried_in_the_tests_interpreter(project):
     project.write({"wrapper": '#!/bin/sh\nPYTHONPATH=vendor exec python "$@"', "vendor/engine.py": "print('hello')"})
     result = project.run("--python", "./wrapper", *require("import:engine@vendor"), "true", command="exec").expect(0)
     assert "vendor/engine.py" in result.output
 
 
+@pytest.mark.needs("sh")
 @pytest.mark.parametrize(
     ("body", "kind"),
     [
@@ -124,6 +128,7 @@ def test_an_import_that_hangs_or_dies_is_red(project, body, kind):
     assert not (project.path / "ran").exists()
 
 
+@pytest.mark.needs("sh")
 def test_the_deadline_ends_an_import_too(project):
     project.write({"engine.py": "import time; time.sleep(60)"})
     result = project.run(*require("import:engine"), "--deadline", "1", "true", command="exec").expect(1)

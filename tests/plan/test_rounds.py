@@ -1,6 +1,8 @@
 import json
 import signal
 
+import pytest
+
 THIRD_TIME = """
     def test_third_time():
         with open("tries", "a") as tries:
@@ -21,6 +23,7 @@ def test_repeat_goes_on_after_a_failure_and_keeps_a_log_a_round(project):
         assert f"try number {step['round']}" in project.read(f".proctor/runs/{result.summary['id']}/{step['log']}")
 
 
+@pytest.mark.needs("sh")
 def test_until_fail_alone_has_no_limit(project):
     result = project.run("--until-fail", "sh", "-c", "echo >> n; test $(wc -l < n) -lt 12", command="exec").expect(1)
     assert verdicts_by_round(result)[-2:] == [(11, "passed"), (12, "failed")]
@@ -32,10 +35,12 @@ def test_until_fail_ends_where_nothing_can_fail(project):
     assert len(project.run("--until-fail").expect(10).summary["steps"]) == 1
 
 
+@pytest.mark.needs("sh")
 def test_a_commands_own_status_4_does_not_end_its_rounds(project):
     assert len(project.run("--repeat", "2", "sh", "-c", "exit 4", command="exec").expect(4).summary["steps"]) == 2
 
 
+@pytest.mark.needs("sh")
 def test_endless_rounds_end_at_the_deadline_or_a_signal(project):
     assert project.run("--until-fail", "--deadline", "1", "true", command="exec").expect(1).incidents("timeout")
 
@@ -74,6 +79,7 @@ def test_recheck_spares_the_runs_coverage(project):
     assert covered["missing_lines"] == []
 
 
+@pytest.mark.needs("sh")
 def test_recheck_runs_a_test_once_however_many_rounds_it_failed(project):
     result = project.run("--recheck", "--repeat", "2", "sh", "-c", "echo >> n; test $(wc -l < n) = 3", command="exec")
     assert [test["alone"] for test in result.expect(1).summary["tests"]] == ["passed", "passed"]

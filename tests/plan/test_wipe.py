@@ -22,6 +22,7 @@ def home(project):
     return home
 
 
+@pytest.mark.needs("posix files")
 @pytest.mark.parametrize(
     ("path", "words"),
     [
@@ -44,6 +45,7 @@ def test_what_no_cache_could_be_is_refused(project, home, path, words):
     assert (home / "notes").read_text() == project.read("data/deep/precious") == "keep"
 
 
+@pytest.mark.needs("sh")
 def test_files_folders_and_links_go_and_what_links_lead_to_stays(project, home):
     project.write({"cache/sub/entry": "", "index.db": ""})
     (project.path / "cache/link").symlink_to("../data")
@@ -59,6 +61,7 @@ def test_it_acts_before_each_round_and_leaves_the_last_rounds_files(project):
     assert (project.path / "cache").exists()
 
 
+@pytest.mark.needs("posix files")
 def test_a_link_that_a_round_puts_on_the_way_is_not_followed(project, home):
     result = project.run("--repeat", "2", "--wipe", "cache/deep", "ln", "-s", "data", "cache", command="exec").expect(4)
     assert "symlink" in result.output

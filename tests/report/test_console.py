@@ -1,9 +1,8 @@
 import contextlib
 import io
 import os
-import pty
 import socket
-import termios
+import sys
 import threading
 
 import pytest
@@ -38,7 +37,9 @@ def use(terminal):
 
 
 def on_a_terminal(action):
-    master, slave = pty.openpty()
+    import termios
+
+    master, slave = os.openpty()
     with open(master, "rb", buffering=0) as source, open(slave, "w") as sink:
         if hasattr(termios, "tcsetwinsize"):
             termios.tcsetwinsize(slave, (24, 10))
@@ -65,6 +66,7 @@ def test_any_encoding_serves(tmp_path, encoding, shown):
     assert (tmp_path / "out").read_text(encoding) == f"{shown}\nend\n"
 
 
+@pytest.mark.needs("pty")
 @pytest.mark.parametrize(
     ("variables", "on_terminal", "in_log"),
     [
@@ -106,7 +108,8 @@ def test_in_a_pipe_the_report_starts_its_own_line():
         assert source.read(100) == b"..\nverdict\nwhole line\nverdict\n"
 
 
-@pytest.mark.skipif(not hasattr(termios, "tcsetwinsize"), reason="sets the terminal's width")
+@pytest.mark.needs("pty")
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="sets the terminal's width")
 def test_on_a_terminal_a_row_of_blanks_finds_the_next_line(monkeypatch):
     monkeypatch.setenv("NO_COLOR", "1")
     assert on_a_terminal(lambda terminal: terminal.say("slow")) == b" " * 10 + b"\rproctor: slow\r\n"
@@ -121,6 +124,7 @@ def test_a_reader_that_left_is_no_trouble(capfd):
     assert capfd.readouterr() == ("", "")
 
 
+@pytest.mark.needs("linux tools")
 def test_on_a_full_disk_the_verdict_goes_to_stderr(capfd):
     with open("/dev/full", "w") as stream:
         use(Terminal(stream))

@@ -70,6 +70,7 @@ def test_tests_and_plugins_are_obeyed(project):
     assert obeyed(output) == [("add-mask", {}, "hunter2"), ("notice", {}, "from a plugin")]
 
 
+@pytest.mark.needs("sh")
 @pytest.mark.parametrize(
     ("args", "status", "first_line"),
     [

@@ -26,6 +26,7 @@ def test_a_recorded_run_is_shown_in_full_and_written_again(project):
         assert project.proctor("report", run).expect(0).output == shown
 
 
+@pytest.mark.needs("posix files")
 def test_a_summary_with_only_the_contracts_fields_serves(project):
     test = {"id": "a.py::t", "verdict": "crashed", "flaky": False, "attempts": [{"verdict": "crashed"}]}
     summary = {"schema": "proctor.run/1", "exit_code": 1, "counts": {"crashed": 1}, "tests": [test], "incidents": []}
@@ -41,6 +42,7 @@ def test_bad_input_is_one_line(project, args):
     assert line.startswith("proctor: error: ")
 
 
+@pytest.mark.needs("linux tools")
 def test_a_file_that_cannot_be_written_does_not_cost_the_others(tmp_path):
     summary = summary_of({"a::t[\udcff]": failure()})
     full = report_files(json="/dev/full")

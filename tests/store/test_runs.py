@@ -7,6 +7,7 @@ from proctor._model.errors import UsageError
 from proctor._store import runs
 
 
+@pytest.mark.needs("sh")
 def test_an_open_state_directory_is_made_private_and_ignored_again(project):
     project.write({".proctor/.gitignore": ""})
     (project.path / ".proctor").chmod(0o755)
@@ -15,6 +16,7 @@ def test_an_open_state_directory_is_made_private_and_ignored_again(project):
     assert project.read(".proctor/.gitignore") == "*\n"
 
 
+@pytest.mark.needs("sh")
 def test_a_run_that_had_to_be_recorded_elsewhere_is_still_the_latest(project, tmp_path_factory):
     elsewhere = tmp_path_factory.mktemp("elsewhere")
     env = {"TMPDIR": str(elsewhere)}
@@ -31,6 +33,7 @@ def test_a_run_that_had_to_be_recorded_elsewhere_is_still_the_latest(project, tm
     assert folder.parent.stat().st_mode & 0o777 == 0o700
 
 
+@pytest.mark.needs("sh")
 def test_another_users_run_is_not_taken_for_the_latest(project, monkeypatch):
     project.proctor("exec", "true").expect(0)
     monkeypatch.chdir(project.path)
@@ -47,6 +50,7 @@ def test_a_huge_summary_is_refused_unread(tmp_path):
         runs.load_summary(tmp_path / "big.json")
 
 
+@pytest.mark.needs("rlimits")
 def test_too_few_descriptors_are_refused_in_one_line(project):
     project.write({"out.json": "stale"})
     result = project.command("sh", "-c", "ulimit -n 16; exec proctor run --json out.json").expect(4)

@@ -1,14 +1,14 @@
 import sys
 import textwrap
-from pathlib import Path
 
+import psutil
 import pytest
 
 # GET / gives its pid. /health is 503 while a file sick-PID exists, and never answers while hung-PID does.
 WEB_SERVER = """
-import http.server, os, signal, socketserver, sys, time
+import faulthandler, http.server, os, socketserver, sys, time
 
-signal.alarm(110)
+faulthandler.dump_traceback_later(110, exit=True)
 with open("starts", "a") as starts:
     print(os.getpid(), time.monotonic(), file=starts)
 if os.path.exists("refuse"):
@@ -75,8 +75,8 @@ def web_project(project):
 def alive():
     def alive(pid):
         try:
-            return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
-        except OSError:
+            return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
             return False
 
     return alive

@@ -8,11 +8,12 @@ import pytest
 from proctor.testing import ProcessCrash, ProcessTimeout, Service, ready, run_process
 
 USES_CACHE = """
-    import os
+    import os, sys
     from proctor.testing import run_process
 
     def cache():
-        path = run_process(["printenv", "CACHE"], private=["CACHE"]).stdout.strip()
+        argv = [sys.executable, "-S", "-c", "import os; print(os.environ['CACHE'])"]
+        path = run_process(argv, private=["CACHE"]).stdout.strip()
         with open("used", "a") as used:
             print(os.environ.get("PYTEST_XDIST_WORKER", "main"), path, file=used)
 """
@@ -26,6 +27,7 @@ def used(project):
     return {tuple(line.split()) for line in project.read("used").splitlines()}
 
 
+@pytest.mark.needs("sh")
 def test_warm_after_any_verdict_and_replaced_after_a_crash_or_a_timeout():
     first, other = current(), current("OTHER")
     run_process(["sh", "-c", 'mkdir -p "$CACHE/read-only/inner"; chmod 500 "$CACHE/read-only"; false'], private="CACHE")
@@ -38,6 +40,7 @@ def test_warm_after_any_verdict_and_replaced_after_a_crash_or_a_timeout():
     assert current() != second
 
 
+@pytest.mark.needs("sh")
 def test_a_replaced_directory_stays_while_a_service_uses_it():
     with Service(["sh", "-c", "echo $CACHE; exec sleep 100"], ready=ready.log("/"), private=["CACHE"]) as service:
         theirs = Path(service.tail())
@@ -47,6 +50,7 @@ def test_a_replaced_directory_stays_while_a_service_uses_it():
     assert not theirs.exists()
 
 
+@pytest.mark.needs("sh")
 def test_a_service_that_dies_gets_a_new_directory():
     with Service(["sh", "-c", "echo $CACHE; exec sleep 100"], ready=ready.log("/"), private=["CACHE"]) as service:
         first = service.tail(1)
@@ -73,6 +77,7 @@ def test_it_stays_warm_across_isolated_tests_and_is_removed_after_a_crash(projec
     assert not os.path.exists(path)
 
 
+@pytest.mark.needs("sh")
 def test_a_killed_workers_directory_goes_with_the_next_run(project):
     project.write({"uses.py": USES_CACHE})
     ours = current()

@@ -1,7 +1,6 @@
 import ctypes
 import os
 import re
-import resource
 import signal
 import subprocess
 import sys
@@ -11,6 +10,7 @@ from pathlib import Path
 import pytest
 from support import wait_for
 
+from proctor._os import BACKEND
 from proctor.testing import ProcessCrash, ProcessTimeout, run_process
 
 pytestmark = pytest.mark.filterwarnings("ignore::proctor.testing.CrashWarning")
@@ -25,9 +25,9 @@ ESCAPES = """
 """
 
 
-@pytest.fixture(autouse=True, params=["prlimit", "plain"])
+@pytest.fixture(autouse=True, params=["prlimit", "plain"] if BACKEND == "linux" else [BACKEND])
 def system(request, monkeypatch):
-    """Every test also runs as on a system that has neither prlimit nor pidfds."""
+    """On Linux, every test also runs as on a system that has neither prlimit nor pidfds."""
     if request.param == "plain":
         monkeypatch.setattr("proctor._os.linux.children._find_prlimit", lambda: None)
         monkeypatch.delattr(os, "pidfd_open", raising=False)
@@ -43,10 +43,12 @@ def test_large_input_and_output_on_both_streams():
     assert result.stdout == result.stderr == "é" * 300_000
 
 
+@pytest.mark.needs("sh")
 def test_input_that_is_never_read():
     assert run_process(["true"], input=b"x" * 1_000_000).returncode == 0
 
 
+@pytest.mark.needs("sh")
 @pytest.mark.parametrize(
     ("options", "expected"),
     [
@@ -61,10 +63,12 @@ def test_bytes_that_are_not_utf8(options, expected):
     assert run_process(["printf", r"a\377\r\nb"], done_marker="b", **options).stdout == expected
 
 
+@pytest.mark.needs("sh")
 def test_reopening_a_stream_loses_nothing(script):
     assert run_process(script("echo one > /dev/stderr; echo two > /dev/stderr")).stderr == "one\ntwo\n"
 
 
+@pytest.mark.needs("sh")
 def test_streams_can_be_joined_or_sent_elsewhere(script, here):
     argv = script("echo out; echo err >&2")
     joined = run_process(argv, stderr=subprocess.STDOUT)
@@ -74,20 +78,24 @@ def test_streams_can_be_joined_or_sent_elsewhere(script, here):
     assert (result.stdout, result.stderr, (here / "out").read_text()) == (None, "err\n", "out\n")
 
 
+@pytest.mark.needs("linux tools")
 def test_env_cwd_and_arguments_arrive_unchanged(script, here):
     env = {"odd-name.1": "two\nlines", "PATH": os.environ["PATH"]}
-    assert run_process(["env", "-0"], env=env).stdout == "".join(f"{name}={value}\0" for name, value in env.items())
+    seen = [each for each in run_process(["env", "-0"], env=env).stdout.split("\0")[:-1] if "PROCTOR_TREES" not in each]
+    assert seen == [f"{name}={value}" for name, value in env.items()]
     script('printf "%s|" "$PWD" "$@"')
     (here / "inner").mkdir()
     result = run_process(["../tool", "--core=0", "", Path("a b"), b"c"], cwd=here / "inner")
     assert (result.stdout, result.args[0]) == (f"{here}/inner|--core=0||a b|c|", "../tool")
 
 
+@pytest.mark.needs("sh")
 def test_executable_and_preexec_fn():
     result = run_process(["alias", "-c", "echo $0; umask"], executable="/bin/sh", preexec_fn=lambda: os.umask(0o027))
     assert result.stdout.split() == ["alias", "0027"]
 
 
+@pytest.mark.needs("sh")
 def test_each_attempt_gets_the_whole_input(script, here):
     argv = script("cat; [ $((N % 2)) = 1 ] && kill -SEGV $$; true")
     assert run_process(argv, input="question").stdout == "question"
@@ -96,12 +104,14 @@ def test_each_attempt_gets_the_whole_input(script, here):
         assert run_process(argv, stdin=file).stdout == "from a file"
 
 
+@pytest.mark.needs("sh")
 def test_a_pipe_that_cannot_be_read_twice_allows_no_retry(script, starts):
     with subprocess.Popen(["echo", "once"], stdout=subprocess.PIPE) as source, pytest.raises(ProcessCrash):
         run_process(script("cat; kill -SEGV $$"), stdin=source.stdout)
     assert len(starts()) == 1
 
 
+@pytest.mark.needs("sh")
 def test_a_daemon_that_holds_the_pipes_is_neither_awaited_nor_harmed(script, here):
     daemon = "until [ -e release ]; do sleep 0.02; done; head -c 200000 /dev/zero && touch survived"
     result = run_process(script(f"timeout 100 sh -c '{daemon}' & echo launched; exit 5"))
@@ -110,6 +120,7 @@ def test_a_daemon_that_holds_the_pipes_is_neither_awaited_nor_harmed(script, her
     wait_for((here / "survived").exists)
 
 
+@pytest.mark.needs("subreaper")
 def test_a_timeout_ends_the_whole_tree_and_nothing_else(script, alive, starts):
     with subprocess.Popen(["sleep", "100"]) as bystander:
         try:
@@ -122,12 +133,14 @@ def test_a_timeout_ends_the_whole_tree_and_nothing_else(script, alive, starts):
     assert len(escaped()) == 3 and not any(map(alive, escaped() + starts()))
 
 
+@pytest.mark.needs("subreaper")
 def test_what_a_crashed_child_left_is_ended(script, alive):
     with pytest.raises(ProcessCrash):
         run_process(script(ESCAPES.replace("trap '' TERM", "") + "    kill -SEGV $$"), attempts=1)
     assert len(escaped()) == 3 and not any(map(alive, escaped()))
 
 
+@pytest.mark.needs("linux tools")
 def test_a_nested_call_does_not_escape(script, alive, here):
     script("(setsid sh -c 'echo $$ >> escaped; exec sleep 100' >&- 2>&- &); until [ -s escaped ]; do sleep 0.01; done")
     nested = "import os; from proctor.testing import run_process; run_process(['./tool']); os.abort()"
@@ -136,6 +149,7 @@ def test_a_nested_call_does_not_escape(script, alive, here):
     assert not alive(escaped()[0])
 
 
+@pytest.mark.needs("sh")
 def test_an_interrupt_leaves_nothing_behind(script, alive, starts):
     def interrupt(*_):
         raise KeyboardInterrupt
@@ -150,6 +164,7 @@ def test_an_interrupt_leaves_nothing_behind(script, alive, starts):
     assert not alive(starts()[0])
 
 
+@pytest.mark.needs("sh")
 def test_threads_do_not_end_each_others_children():
     def call(number):
         if number % 2:
@@ -162,15 +177,19 @@ def test_threads_do_not_end_each_others_children():
         assert list(pool.map(call, range(8)))[::2] == ["0", "2", "4", "6"]
 
 
+@pytest.mark.needs("linux tools")
 def test_no_core_unless_asked():
+    import resource
+
     def limit(**options):
         return re.search(r"core file size +(\w+)", run_process(["cat", "/proc/self/limits"], **options).stdout)[1]
 
     hard = resource.getrlimit(resource.RLIMIT_CORE)[1]
-    assert limit() == ("1" if hard else "0")
+    assert limit() == ("1" if hard and BACKEND == "linux" else "0")
     assert limit(core=True) == ("unlimited" if hard < 0 else str(hard))
 
 
+@pytest.mark.needs("linux tools")
 def test_the_tests_own_process_is_left_as_it_was(script):
     def state():
         subreaper = ctypes.c_int()
@@ -187,6 +206,7 @@ def test_the_tests_own_process_is_left_as_it_was(script):
     assert after == before and len(open_after) <= len(open_before)
 
 
+@pytest.mark.needs("sh")
 def test_a_program_that_cannot_start_raises_as_in_subprocess(script, here):
     for name, text, mode in [
         ("unexecutable", "#!/bin/sh\n", 0o644),
@@ -207,6 +227,7 @@ def test_a_program_that_cannot_start_raises_as_in_subprocess(script, here):
         run_process(["true"], cwd="nowhere")
 
 
+@pytest.mark.needs("sh")
 @pytest.mark.parametrize(
     ("options", "message"),
     [

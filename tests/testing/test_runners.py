@@ -125,6 +125,7 @@ def journal(project):
     return [(event["what"], event["facts"]) for event in events if event["event"] == "Observed"]
 
 
+@pytest.mark.needs("signals")
 @pytest.mark.parametrize("runner", ["pytest", "pytest -n 1", "pytest -p no:proctor", "proctor run -n 1"])
 def test_the_tail_reaches_each_failure(suite, runner):
     project = suite(FAILURES)
@@ -140,6 +141,7 @@ def test_the_tail_reaches_each_failure(suite, runner):
         assert "asked for /BODY" in Path(re.search(r"the end of (.*):", texts["test_body"])[1]).read_text()
 
 
+@pytest.mark.needs("signals")
 def test_the_test_that_wedges_a_service_fails_and_the_next_one_waits(suite):
     output = suite(WEDGING).command("pytest", "-rA").expect(1).output
     assert "ERROR test_a.py::test_wedges - proctor.testing.ServiceError: service web.py stayed unhealthy" in output
@@ -167,6 +169,7 @@ def test_without_a_runner_the_tail_joins_the_exception(suite):
     assert "asked for /SCRIPT" in suite(program).command(sys.executable, "test_a.py").expect(0).output
 
 
+@pytest.mark.needs("sh")
 def test_under_gevent_other_greenlets_go_on(suite):
     pytest.importorskip("gevent")
     program = """
@@ -206,6 +209,7 @@ def test_a_suite_without_services_gets_no_hook_for_each_test(project):
     project.write({"test_a.py": tests}).command("pytest", "--strict-markers").expect(0)
 
 
+@pytest.mark.needs("sh")
 def test_under_proctor_it_all_joins_the_record(suite):
     tests = """
         import os, pytest

@@ -51,6 +51,7 @@ def test_entering_waits_for_the_probe(web, probe, alive):
     assert not alive(service.pid) and "asked for /" in service.tail()
 
 
+@pytest.mark.needs("sh")
 @pytest.mark.parametrize("checker", ["none", "serving", "not serving"])
 def test_the_grpc_probe(checker):
     grpc = pytest.importorskip("grpc")
@@ -75,6 +76,7 @@ def test_the_grpc_probe(checker):
             server.stop(None).wait()
 
 
+@pytest.mark.needs("sh")
 def test_env_cwd_port_and_a_chosen_log(here, monkeypatch):
     monkeypatch.setenv("NOT_PASSED", "1")
     (here / "inner").mkdir()
@@ -85,6 +87,7 @@ def test_env_cwd_port_and_a_chosen_log(here, monkeypatch):
         assert (here / "logs/server.log").read_text() == f'x:{port} {here}/inner {{"port": {port}}} .\n'
 
 
+@pytest.mark.needs("sh")
 def test_a_port_is_given_only_once_and_only_if_free(monkeypatch):
     first = Service(["true"], ready=ready.port())
     second = Service(["true"], ready=ready.port())
@@ -99,6 +102,7 @@ def test_a_port_is_given_only_once_and_only_if_free(monkeypatch):
     first._port.release()
 
 
+@pytest.mark.needs("sh")
 @pytest.mark.parametrize(("end", "words"), [("exit 0", "status 0"), ("exit 3", "status 3"), ("kill -9 $$", "SIGKILL")])
 def test_a_death_at_start_is_reported_with_the_tail(script, end, words):
     argv = script(rf"printf 'no licence \377\n' >&2; {end}")
@@ -106,6 +110,7 @@ def test_a_death_at_start_is_reported_with_the_tail(script, end, words):
         Service(argv, ready=ready.log("pid|listening"), start_timeout=3600, restarts=2).start()
 
 
+@pytest.mark.needs("sh")
 @pytest.mark.parametrize("hangs", [False, True])
 def test_a_server_that_is_never_ready_is_ended(script, alive, starts, hangs):
     release = threading.Event()
@@ -116,6 +121,7 @@ def test_a_server_that_is_never_ready_is_ended(script, alive, starts, hangs):
     assert not alive(starts()[0])
 
 
+@pytest.mark.needs("sh")
 @pytest.mark.parametrize("role", ["ready", "health"])
 def test_a_probe_that_raises_is_an_error_at_the_start(script, alive, starts, role):
     probes = {"ready": ready.log("up"), role: lambda service: wait_for(service.tail) and {}["no such key"]}
@@ -124,6 +130,7 @@ def test_a_probe_that_raises_is_an_error_at_the_start(script, alive, starts, rol
     assert len(starts()) == 1 and not alive(starts()[0])
 
 
+@pytest.mark.needs("sh")
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
@@ -143,6 +150,7 @@ def test_bad_arguments(call, error, message):
         call()
 
 
+@pytest.mark.needs("subreaper")
 def test_leaving_ends_the_whole_tree_and_leaves_no_thread_or_descriptor(script, alive, starts):
     Service(["sleep", "100"], ready=lambda _: True).start().stop()
     before = len(os.listdir("/proc/self/fd"))
@@ -153,6 +161,7 @@ def test_leaving_ends_the_whole_tree_and_leaves_no_thread_or_descriptor(script, 
     assert len(os.listdir("/proc/self/fd")) <= before
 
 
+@pytest.mark.needs("sh")
 def test_a_server_gets_time_to_shut_down(script):
     argv = script("trap 'sleep 0.1; echo flushed; exit' TERM; echo up; for i in $(seq 1000); do sleep 0.1; done")
     with Service(argv, ready=ready.log("up"), grace=PATIENCE) as service:
@@ -160,6 +169,7 @@ def test_a_server_gets_time_to_shut_down(script):
     assert service.tail(1) == "flushed"
 
 
+@pytest.mark.needs("subreaper")
 def test_the_tree_ends_even_if_the_keeper_is_killed(script, alive, starts):
     with Service(script(TREE), ready=ready.log("daemon up"), grace=0) as service:
         keeper = int(Path(f"/proc/{service.pid}/stat").read_text().split()[3])
@@ -171,6 +181,7 @@ def test_the_tree_ends_even_if_the_keeper_is_killed(script, alive, starts):
         assert alive(service.pid)
 
 
+@pytest.mark.needs("subreaper")
 @pytest.mark.parametrize("kill", [os.kill, os.killpg])
 def test_the_tree_ends_when_the_tests_process_is_killed(project, script, alive, starts, here, kill):
     script(TREE)
@@ -193,6 +204,7 @@ with Service(["./tool"], ready=ready.log("daemon up"), grace=0.1):
     wait_for(lambda: not project.survivors())
 
 
+@pytest.mark.needs("fork")
 def test_a_forked_copy_that_leaves_the_block_spares_the_service(project, web, here):
     owner = """
 import os, sys
@@ -207,6 +219,7 @@ with Service([sys.executable, "web.py", "{port}"], ready=ready.port(), private=[
     project.command(sys.executable, "-c", owner, cwd=here).expect(0)
 
 
+@pytest.mark.needs("signals")
 def test_a_death_ends_a_wait_and_is_named(web):
     with Service(web, ready=ready.port()) as service:
         threading.Timer(0.05, os.kill, (service.pid, signal.SIGKILL)).start()
@@ -217,6 +230,7 @@ def test_a_death_ends_a_wait_and_is_named(web):
             service.wait_ready()
 
 
+@pytest.mark.needs("signals")
 def test_a_death_explains_the_probes_error(web):
     with Service(web, ready=ready.port()) as service:
         os.kill(service.pid, signal.SIGKILL)
@@ -225,6 +239,7 @@ def test_a_death_explains_the_probes_error(web):
     assert isinstance(error.value.__cause__, OSError)
 
 
+@pytest.mark.needs("signals")
 def test_a_death_that_nobody_noticed_is_a_warning(web, alive):
     with pytest.warns(CrashWarning, match="died of SIGKILL"), Service(web, ready=ready.port()) as service:
         os.kill(service.pid, signal.SIGKILL)
@@ -238,6 +253,7 @@ def test_restart_keeps_the_port_and_ignores_the_old_ready_line(web, alive):
         assert service.log.read_text().count("listening") == 2
 
 
+@pytest.mark.needs("signals")
 def test_a_dead_server_is_restarted_with_backoff_until_restarts_run_out(web, here, starts):
     with Service(web, ready=ready.log("listening"), restarts=3) as service:
         os.kill(service.pid, signal.SIGKILL)
@@ -281,6 +297,7 @@ def test_a_passing_weakness_is_forgiven(web, starts):
     assert len(starts()) == 1
 
 
+@pytest.mark.needs("sh")
 def test_the_tail_of_a_huge_log_is_bounded(script):
     argv = script("seq 200000; head -c 100000 /dev/zero | tr '\\0' x; echo; echo up; exec sleep 100")
     with Service(argv, ready=ready.log("^up$")) as service:

@@ -7,7 +7,7 @@ import pytest
 
 from proctor.testing import CrashWarning, ProcessCrash, ProcessTimeout, run_process
 
-pytestmark = pytest.mark.filterwarnings("ignore::proctor.testing.CrashWarning")
+pytestmark = [pytest.mark.needs("sh"), pytest.mark.filterwarnings("ignore::proctor.testing.CrashWarning")]
 
 
 @pytest.mark.parametrize("name", ["SEGV", "ABRT", "BUS", "KILL", "TERM"])

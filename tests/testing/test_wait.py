@@ -62,6 +62,7 @@ def test_a_probe_that_raises_ends_the_wait(wait):
         wait(lambda: {}["column"], timeout=3600)
 
 
+@pytest.mark.needs("sh")
 def test_a_services_death_ends_the_wait(wait):
     with Service(["sleep", "100"], ready=lambda _: True) as service, pytest.raises(ServiceError, match="SIGTERM"):
         wait(lambda: os.kill(service.pid, signal.SIGTERM), timeout=3600, interval=3600, service=service)
