@@ -74,7 +74,7 @@ def test_a_breakpoint_stops_under_debugpy(project):
         with open("port.part", "w") as file: file.write(str(debugpy.listen(("127.0.0.1", 0))[1]))
         os.rename("port.part", "port")
         debugpy.wait_for_client()
-        sys.exit(pytest.main(["--proctor"]))
+        sys.exit(pytest.main(["--proctor", "-n", "2"]))
     """
     process = project.write({"ide.py": launcher, "test_a.py": "def test_a():\n    pass"}).start("python", "ide.py")
     project.wait_for("port")

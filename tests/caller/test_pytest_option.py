@@ -47,6 +47,11 @@ def test_it_can_be_taken_back_and_leaves_discovery_alone(project, option):
     assert not (project.path / ".proctor").exists()
 
 
+def test_discovery_needs_no_xdist_for_the_workers_in_addopts(project):
+    project.write({"pytest.ini": "[pytest]\naddopts = --proctor -n 2 -p no:xdist", "test_a.py": "def test_a(): pass"})
+    assert "test_a.py::test_a" in project.command("pytest", "-q", "--collect-only").expect(0).output
+
+
 def test_an_option_of_proctors_is_not_ignored_in_silence(project):
     assert "without --proctor" in project.command("pytest", "--proctor-timeout=5").expect(4).output
 
@@ -130,11 +135,18 @@ def test_stopping_pytest_stops_its_tests(project, number, status):
 
 
 @pytest.mark.parametrize(
-    "command", [["pytest", "--proctor"], ["proctor", "run", "-n", "2"], thorough(["proctor", "unittest"])]
+    "command",
+    [
+        ["pytest", "--proctor"],
+        ["proctor", "run", "-n", "2"],
+        thorough(["proctor", "unittest"]),
+        thorough(["proctor", "plan"]),
+    ],
 )
 def test_coverage_run_measures_the_tests(project, command):
     test = "import unittest, lib\nclass T(unittest.TestCase):\n    def test_a(self): lib.used()"
     project.write({"lib.py": "def used():\n    return 1\ndef unused():\n    return 2", "test_a.py": test})
+    project.write({"proctor.toml": "[[plan.ci.step]]\nname = 'unit'\nrun = []"})
     output = project.command("coverage", "run", "--branch", "--source=lib", "-m", *command).expect(0).output
     assert "CoverageWarning" not in output
     assert project.command("coverage", "report", "--format=total").expect(0).output == "75\n"

@@ -144,3 +144,10 @@ def test_bad_input(project, args, said):
     [line] = project.proctor("compare", *args.split()).expect(4).output.splitlines()
     assert said in line
     assert not (project.path / "ran").exists()
+
+
+def test_secrets_in_the_command_and_the_arms_are_masked(project):
+    arms = ["--arm", "a=--env API_TOKEN=fake-one", "--arm", "b=", "--env", "DB_PASSWORD=fake-two"]
+    command = ["sh", "-c", 'echo "$@" $API_TOKEN $DB_PASSWORD; exit 1', "sh", "--password", "fake-three"]
+    result = project.proctor("compare", "--trials", "1", "--json", "out.json", *arms, "--", *command).expect(0)
+    assert "fake" not in result.output + project.read("out.json")

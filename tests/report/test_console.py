@@ -139,6 +139,22 @@ def test_a_pipe_that_nobody_reads_holds_nothing_up(capfd):
     assert "nothing reads it" in capfd.readouterr().err
 
 
+def test_a_pager_is_waited_for_as_long_as_the_caller_allows():
+    with pipe() as (source, sink):
+        filled, answers = fill(sink), []
+
+        def may_wait():
+            answers.append(True)
+            if len(answers) == 2:
+                source.read(filled)
+            return True
+
+        terminal = Terminal(sink, timeout=0.01, may_wait=may_wait)
+        terminal.print("verdict")
+        assert terminal.error == ""
+        assert source.read(100) == b"verdict\n"
+
+
 def test_a_socket_that_nobody_reads_holds_nothing_up(capfd):
     near, far = socket.socketpair()
     with near, far, open(near.fileno(), "w", closefd=False) as sink:

@@ -40,14 +40,18 @@ def take_over(config: pytest.Config, supervised: bool) -> None:
 
     def decide(early_config: pytest.Config, args: list[str], parser: pytest.Parser) -> object:
         hooks.pytest_load_initial_conftests = load_conftests
-        own = _remove_own_options(config, args, parser)
+        has_own = any(word.startswith("--proctor-") for word in args)
+        own = _remove_options(config, args, parser) if has_own else []
         options = config.known_args_namespace
         if own and not (supervised or options.proctor or "--no-proctor" in args):
             raise pytest.UsageError(f"{own[0].partition('=')[0]} has no effect without --proctor")
-        if supervised or not options.proctor or any(getattr(options, name, None) for name in _RUN_NO_TESTS):
+        if supervised or not options.proctor:
             return load_conftests(early_config=config, args=args, parser=parser)
-        if _under_debugger():
-            print("proctor: this run is not supervised, so that the debugger's breakpoints work", file=sys.stderr)
+        lists = any(getattr(options, name, None) for name in _RUN_NO_TESTS)
+        if lists or _under_debugger():
+            if not lists:
+                print("proctor: this run is not supervised, so that the debugger's breakpoints work", file=sys.stderr)
+            _remove_options(config, args, parser, workers=True)  # xdist may be missing, and would hide breakpoints
             return load_conftests(early_config=config, args=args, parser=parser)
         vars(config.option).update(vars(options))
         vars(config.option).pop("file_or_dir", None)  # argparse warns if it finds a positional argument set already
@@ -73,13 +77,11 @@ class _Replacement:
         return getattr(self._caller, name)
 
 
-def _remove_own_options(config: pytest.Config, args: list[str], parser: pytest.Parser) -> list[str]:
-    """Take each `--proctor-NAME` out of pytest's arguments, and return them."""
-    if not any(word.startswith("--proctor-") for word in args):
-        return []
-    from proctor._config.command_line import take_prefixed
+def _remove_options(config: pytest.Config, args: list[str], parser: pytest.Parser, workers: bool = False) -> list[str]:
+    """Take each `--proctor-NAME` out of pytest's arguments, with `workers` also `-n` and `--dist`, and return them."""
+    from proctor._config.command_line import WORKER_OPTIONS, take_prefixed
 
-    own, args[:] = take_prefixed(args)
+    own, args[:] = take_prefixed(args, WORKER_OPTIONS if workers else ())
     config.known_args_namespace = parser.parse_known_args(args, namespace=copy.copy(config.option))
     return own
 
@@ -93,14 +95,16 @@ def _under_debugger() -> bool:
 def _supervise(config: pytest.Config, own: list[str], environment: dict[str, str]) -> int:
     from proctor._caller.coverage import measuring
     from proctor._caller.replay import Replay
-    from proctor._config.command_line import take_prefixed
+    from proctor._config.command_line import WORKER_OPTIONS, take_prefixed
     from proctor._os.delegate import delegate
 
     given = config.invocation_params.plugins or ()
     objects = [plugin for plugin in given if not isinstance(plugin, str)]
     replay = Replay(config, objects)
     # The supervised pytest reads addopts itself, so it gets only the arguments of the call.
-    typed, args = take_prefixed(list(map(str, config.invocation_params.args)), shared=True)
+    typed, args = take_prefixed(
+        list(map(str, config.invocation_params.args)), [*WORKER_OPTIONS, "--junitxml", "--junit-xml"]
+    )
     named = [f"-p{plugin}" for plugin in given if isinstance(plugin, str)]
     args = [word for word in replay.without_their_options(args) if word != "--proctor"]
     args = [*own, *typed, "--", *named, *args]

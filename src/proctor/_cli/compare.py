@@ -1,5 +1,6 @@
 """`proctor compare`: tell whether a command fails more often under one condition than under another."""
 
+import os
 import re
 from collections.abc import Sequence
 
@@ -10,9 +11,8 @@ from proctor._diagnose.compare import Tally, judge
 from proctor._diagnose.delivery import Delivery
 from proctor._model import kinds
 from proctor._model.errors import UsageError
-from proctor._model.spelling import mask_variables
 from proctor._model.statistics import MOST_TRIALS
-from proctor._os import shell
+from proctor._store.masking import Masker
 
 _MOST_JOBS = 1024
 _LOG_EVERY = 5.0  # seconds
@@ -70,7 +70,7 @@ def main(args: list[str]) -> int:
 
             comparison = run_trials(hosts or engine, after_dashes, conditions, trials, jobs or 1, show)
         comparison.not_established += hosts.doubts if hosts else []
-        shared = shell.split(mask_variables(shell.join(words)))
+        shared = Masker(os.environ, words).arguments(words)
         comparison.options = ["--trials", str(trials), *(["--jobs", str(jobs)] if jobs else []), *shared]
         return delivery.hand_over(comparison, display.comparison_lines(comparison), engine.interrupted)
 

@@ -3,9 +3,11 @@
 import dataclasses
 import os
 import sys
+from typing import Any
 
 from msgspec.structs import replace
 
+from proctor._caller.coverage import measuring
 from proctor._cli.arguments import Parser
 from proctor._cli.help import print_help
 from proctor._cli.running import placed, reports_even_on_error
@@ -29,7 +31,7 @@ _OWN_OPTIONS = {
     "--only STEP": "Run just this step, optional or not. May be repeated.",
     "--dry-run": "Check the plan and list its steps; run nothing.",
 }
-_OF_THE_WHOLE_PLAN = ("deadline", "repeat", "until_fail")  # --like takes options step by step
+_OF_THE_WHOLE_PLAN = ("deadline", "repeat", "until_fail")  # --like copies options to single steps, and so not these
 
 
 def main(args: list[str]) -> int:
@@ -40,11 +42,11 @@ def main(args: list[str]) -> int:
         check_request(request)
         Terminal(sys.stdout).print("\n".join(_listing(request)))
         return 0
-    with reports_even_on_error("plan", args, "unittest") as known_layers:
-        return supervise(placed(_request(args, known_layers)))
+    with reports_even_on_error("plan", args, "unittest") as known_layers, measuring() as coverage:
+        return supervise(placed(_request(args, known_layers, coverage=coverage)))
 
 
-def _request(args: list[str], known_layers: list[Layer]) -> RunRequest:
+def _request(args: list[str], known_layers: list[Layer], **job_fields: Any) -> RunRequest:
     given, rest = split_options(args, "unittest")
     parser = Parser("proctor plan")
     parser.add_argument("--full", action="store_true")
@@ -59,7 +61,7 @@ def _request(args: list[str], known_layers: list[Layer]) -> RunRequest:
     plan = choose_plan(file, names[0] if names else None)
     known_layers.append(plan.options)
     _enter(str(plan.table.file.parent))
-    request = plan_request(file, plan, given, full=own.full, only=own.only)
+    request = plan_request(file, plan, given, full=own.full, only=own.only, **job_fields)
     return _imitating(request, file, plan, given) if any(task.job.settings.like for task in request.tasks) else request
 
 

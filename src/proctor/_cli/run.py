@@ -13,7 +13,7 @@ from proctor._config.options import RESET, Layer
 from proctor._plan.supervise import supervise
 
 _ABOUT = "Supervise pytest. What proctor does not know goes to pytest, as does all after `--`."
-_QUESTIONS = {"--version", "-V", "-VV", *HELP}
+_HELP_OR_VERSION = {"--version", "-V", "-VV", *HELP}
 # Where pytest runs no test on purpose, there is nothing to require, wipe, repeat or spread.
 _JUST_ONCE: Layer = {"require": (RESET,), "wipe": (RESET,), "repeat": None, "until_fail": False, "cluster": None}
 
@@ -29,7 +29,7 @@ def main(args: list[str], **job_fields: Any) -> int:
         if any(word in HELP for word in rest):
             print_help("proctor run [OPTIONS] [PYTEST ARGS]", _ABOUT)
             print("\npytest's own options follow.\n", flush=True)
-        keep = _QUESTIONS.isdisjoint(rest)
+        keep = _HELP_OR_VERSION.isdisjoint(rest)
         if not keep:
             given = {"json": None, "junitxml": None} | given  # the last real run's reports stay
         if not keep or only_lists(rest):

@@ -13,6 +13,7 @@ from proctor._model.summary import Runner
 
 HELP = ("-h", "--help")
 PREFIX = "--proctor-"
+WORKER_OPTIONS = ("-n", "--numprocesses", "--dist")  # as xdist spells them
 
 _SPELLINGS = {option.spelling: option for option in OPTIONS} | {
     f"--{alias}": option for option in OPTIONS for alias in option.aliases
@@ -30,7 +31,6 @@ _TAKES_VALUE = {
 }
 _LISTINGS = {"--collect-only", "--collectonly", "--co", "--setup-plan", "--markers", "--cache-show"}
 _LISTINGS |= {"--fixtures", "--funcargs", "--fixtures-per-test"}
-_SHARED = ("-n", "--numprocesses", "--dist", "--junitxml", "--junit-xml")
 _FLAGS_THEN_WORKERS = re.compile(r"(-[vqxsl]+)(n.*)")  # -xn2
 _NOT_OFFERED = {
     "--tx": "--tx: proctor's workers all run on this machine; use -n, or --shard for several machines",
@@ -83,17 +83,17 @@ def only_lists(pytest_args: Sequence[str]) -> bool:
     return not _LISTINGS.isdisjoint(pytest_args)
 
 
-def take_prefixed(args: Sequence[str], shared: bool = False) -> tuple[list[str], list[str]]:
+def take_prefixed(args: Sequence[str], also: Sequence[str] = ()) -> tuple[list[str], list[str]]:
     """Split pytest's own command line into each `--proctor-NAME` with its value, and the rest.
 
-    With `shared`, pytest's options that mean the same to proctor, such as `-n`, count as proctor's too.
+    `also` are options of pytest's that mean the same to proctor, and are to count as proctor's.
     """
     own: list[str] = []
     rest: list[str] = []
     left = deque(args)
     while left and left[0] != "--":
         name, value = _name_and_value(word := left.popleft())
-        if name.startswith(PREFIX) or (shared and name in _SHARED):
+        if name.startswith(PREFIX) or name in also:
             option = _SPELLINGS.get(_SHORT_SPELLINGS.get(name, name))
             own.append(word)
             if value is None and option and option.metavar and left and not _is_option(left[0]):

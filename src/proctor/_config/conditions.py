@@ -28,7 +28,7 @@ class Condition(Struct, frozen=True):
 
     @property
     def subject(self) -> str:
-        """Of two conditions on one subject, the later holds."""
+        """A later condition with the same subject replaces this one, as `gpus>=1` does `gpus>=2`."""
         return f"{self.kind}:{self.name}"
 
 

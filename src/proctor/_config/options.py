@@ -28,7 +28,7 @@ class Option(Struct, frozen=True):
     help: str
     aliases: tuple[str, ...] = ()
     anchor: Callable[[str, str], str] | None = None  # makes the paths in a value absolute, given their folder
-    subject: Callable[[str], str] | None = None  # it may be repeated; of two items on one subject the later holds
+    subject: Callable[[str], str] | None = None  # if it may be repeated: gives the key by which items replace others
 
     @property
     def field(self) -> str:

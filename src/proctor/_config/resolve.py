@@ -21,7 +21,7 @@ def resolve(*layers: Layer, file: SettingsFile | None = None) -> Settings:
 
 
 def for_a_command(settings: Settings, own: Layer) -> Settings:
-    """A command is one test, so it does not inherit the counts of tests that are asked of the suites."""
+    """The settings for `exec`. A command is one test, so only its `own` options can ask for a higher `--min-ran`."""
     if unusable := [field for field in IN_PROCESS if field in own]:
         raise UsageError(f"--{unusable[0].replace('_', '-')} acts inside pytest or unittest, and not on a command")
     lowered = {field: min(getattr(settings, field), 1) for field in ("min_ran", "min_ran_per_module")}
@@ -29,7 +29,7 @@ def for_a_command(settings: Settings, own: Layer) -> Settings:
 
 
 def merge(layers: Iterable[Layer]) -> Settings:
-    """Options that name a thing add up, and the later wins only where both name the same thing."""
+    """The later layer wins. Options that may be repeated add up, so `--env A=2` replaces only an earlier `A`."""
     merged: Layer = {}
     named: dict[str, dict[str, str]] = {field: {} for field in _SUBJECTS}
     for layer in layers:

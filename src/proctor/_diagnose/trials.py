@@ -20,7 +20,7 @@ from proctor._model.cpus import choose_cpus
 from proctor._model.diagnosis import Comparison
 from proctor._model.errors import UsageError
 from proctor._model.settings import Settings
-from proctor._model.spelling import mask_variables, option_words
+from proctor._model.spelling import option_words
 from proctor._model.text import plural
 from proctor._os import shell
 from proctor._os.machine import allowed_cpus
@@ -86,15 +86,11 @@ def run_trials(
 ) -> Comparison:
     started = time.monotonic()
     deadline = min(arm.settings.deadline or float("inf") for arm in arms)
-    maskers = [Masker(os.environ), *(Masker(arm.settings.env) for arm in arms)]
-
-    def mask(text: str) -> str:
-        for masker in maskers:
-            text = masker(text)
-        return text
-
+    mask = Masker(os.environ, command)
+    for arm in arms:
+        mask.add(arm.settings.env)
     settings = {arm.name: arm.settings for arm in arms}
-    tallies = {arm.name: Tally(arm.name, mask_variables(arm.options)) for arm in arms}
+    tallies = {arm.name: Tally(arm.name, masked_options(arm.options)) for arm in arms}
     in_order = list(tallies.values())
 
     def upcoming() -> Iterator[tuple[str, Settings]]:
@@ -129,10 +125,17 @@ def run_trials(
         doubts.append("What an arm with --leaks keep left running was also there during the other arms' later trials.")
     return replace(
         comparison,
-        command=[mask(word) for word in command],
+        command=mask.arguments(command),
         interrupted=hosts.interrupted is not None,
         duration=round(time.monotonic() - started, 3),
     )
+
+
+def masked_options(options: str) -> str:
+    """Options as they were typed, unless one of them holds a secret."""
+    words = shell.split(options)
+    masked = Masker(os.environ, words).arguments(words)
+    return options if masked == words else shell.join(masked)
 
 
 def _outcome(result: TrialResult) -> str | None:

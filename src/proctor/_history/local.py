@@ -69,7 +69,7 @@ def _queue(summary: Summary, state: Path) -> None:
 
 
 def _files_to_check(summary: Summary, state: Path) -> int:
-    """A failure and the run after it tell a flake from a fix, so for those the check may take longer."""
+    """More for a red run and the one after it: whether files were edited between them tells a flake from a fix."""
     last_run_failed = state / "history-red"
     if any(summary.counts.get(verdict) for verdict in BAD):
         last_run_failed.touch()

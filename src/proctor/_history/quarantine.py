@@ -18,7 +18,7 @@ def _toml_string(text: str) -> str:
 
 
 def passes_that_release(test: TestCounts) -> int:
-    """How often it has passed in a row, if a test that still failed at its earlier rate would hardly do so; else 0."""
+    """Its passes in a row, if they are too many to be luck at its earlier rate of failure; otherwise 0."""
     outcomes = [flags for _, flags in test.outcomes() if flags != SKIPPED]
     passes = 0
     while outcomes and outcomes[-1] & PASSED and not is_flaky(outcomes[-1]):

@@ -37,7 +37,7 @@ def check_gates(step: Step, tests: Sequence[TestResult], incidents: Sequence[Inc
 
 
 def check_thresholds(step: Step, tests: Sequence[TestResult], by_default: bool = True) -> list[Incident]:
-    """The four gate options. Without `by_default`, only those that the user has set.
+    """Check the four gate options. Without `by_default`, the default of `--min-ran 1` is not checked.
 
     They describe the whole suite, so a shard fails one only where no other shard could make up for it.
     """

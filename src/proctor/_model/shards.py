@@ -19,7 +19,7 @@ class _Unit(NamedTuple):
     """Tests that must stay together: a group, or all the occurrences of one id."""
 
     module: str
-    first_id: str
+    first_id: str  # units sort by module and then by this
     key: tuple[bool, str]
     cost: int
     indexes: list[int]

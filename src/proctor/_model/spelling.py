@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from proctor._model.secrets import MASK, is_secret
 from proctor._os import shell
 
 
@@ -33,14 +32,3 @@ def show_option(name: str, value: Any) -> str:
 def printable(text: str) -> str:
     """What will run must be shown as it is, so no character may move the cursor or begin a line."""
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
-
-
-def mask_variables(options: str) -> str:
-    """Options as they were typed, unless an --env among them holds a secret."""
-    words = shell.split(options)
-    shown = []
-    for before, word in zip(["", *words], words, strict=False):
-        name, _, value = word.removeprefix("--env=").partition("=")
-        hidden = (before == "--env" or word.startswith("--env=")) and value and is_secret(name, value)
-        shown.append(word.removesuffix(value) + MASK if hidden else word)
-    return options if shown == words else shell.join(shown)

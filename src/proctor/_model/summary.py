@@ -24,7 +24,7 @@ RAN: frozenset[Verdict] = frozenset({"passed", "failed", "xfailed", "xpassed"})
 
 
 def _always(value: Any) -> Any:
-    """A default that is written even so, for the fields that every reader may count on."""
+    """A default value that is still written to the JSON, so that readers can rely on the field being there."""
     return field(default_factory=lambda: value)
 
 

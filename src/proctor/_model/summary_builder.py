@@ -15,7 +15,7 @@ _CUT_OFF = "the journal stops before the run's end (the run is still going, or p
 
 
 class SummaryBuilder:
-    """It never changes an event, or an object within one."""
+    """The run so far. Events are shared with the journal, so it never changes one, or an object within one."""
 
     def __init__(self, start: events.RunStarted) -> None:
         self.start = start

@@ -55,7 +55,7 @@ def step_status(step: Step, tests: Sequence[TestResult], incidents: Iterable[Inc
     if step.state != "ran":
         return worst([*statuses, GREEN if step.state == "skipped" else NO_EVIDENCE])
     if step.runner == "exec" and step.runner_status and INTERRUPTED not in statuses:
-        return step.runner_status  # a command's statuses have no order of their own
+        return step.runner_status  # pytest's order of statuses does not apply to a command's
     tests = [test for test in tests if not test.quarantined]
     if any(test.verdict in BAD or (test.flaky and step.settings.fail_flaky) for test in tests):
         statuses.append(RED)

@@ -1,4 +1,4 @@
-"""The files that a step must write: checked for being its own work, and kept with the run."""
+"""The files that a step must write: each must be newer than the step, and a copy is kept with the run."""
 
 import contextlib
 import hashlib

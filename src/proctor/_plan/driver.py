@@ -61,9 +61,9 @@ class Driver:
 
     def _run_rounds(self) -> None:
         tasks = self._request.tasks
-        if obstacle := self._requirements.check_whole_run():
+        if why_not := self._requirements.check_whole_run():
             for task in tasks:
-                self._skip(task, 1, obstacle)
+                self._skip(task, 1, why_not)
             return
         for number in self._count(self._rounds):
             if not self._stopped():
@@ -79,16 +79,16 @@ class Driver:
             yield number
 
     def _run_round(self, number: int) -> int:
-        statuses, obstacle = [], ""
+        statuses, why_not = [], ""
         for task in self._request.tasks:
             if number > 1 and (task.rounds or task.skip_reason):
                 continue
-            if task.skip_reason or obstacle or self._stopped():
-                self._skip(task, number, obstacle or self._stopped())
+            if task.skip_reason or why_not or self._stopped():
+                self._skip(task, number, why_not or self._stopped())
                 continue
             statuses.append(self._run_task(task, number))
             if task.stop_on_failure and statuses[-1] != verdicts.GREEN:
-                obstacle = f"step {task.job.name} was not green, and has stop-on-failure"
+                why_not = f"step {task.job.name} was not green, and has stop-on-failure"
         return verdicts.plan_status(statuses) if self._request.plan else verdicts.worst(statuses)
 
     def _run_task(self, task: Task, number: int) -> int:
@@ -114,8 +114,8 @@ class Driver:
                     return task.elsewhere(self._engine, self.run, job, task.rounds or Rounds(), self._terminal)
             check_python(job.settings)
             wipe(task.wipe)
-            if obstacle := self._requirements.check_step(job):
-                self._skip(task, number, obstacle)
+            if why_not := self._requirements.check_step(job):
+                self._skip(task, number, why_not)
                 return verdicts.NO_EVIDENCE
             with self._watching_artifacts(task), self._terminal.section(title or None):
                 self.run.execute(job)
@@ -147,14 +147,14 @@ class Driver:
             return "the run was interrupted"
         return "the deadline had passed" if self.run.expired else ""
 
-    def _skip(self, task: Task, number: int, obstacle: str) -> None:
+    def _skip(self, task: Task, number: int, why_not: str) -> None:
         job = replace(task.job, round=number)
-        self.run.skip(job, "skipped" if task.skip_reason else "not_run", task.skip_reason or obstacle)
+        self.run.skip(job, "skipped" if task.skip_reason else "not_run", task.skip_reason or why_not)
         if task.skip_reason:
             self._terminal.print(f"proctor: step {job.name} is skipped: {task.skip_reason}", "dim")
 
     def _record_error(self, job: Job, error: UsageError, own_step: bool) -> None:
-        """A mistake that shows only now ends its step with status 4, as it would have ended the run at the start."""
+        """Record a usage error that could not be found before the run began. Its step gets status 4."""
         steps = self.run.results.steps
         if not own_step:
             job = replace(job, round=steps[-1].round + 1 if steps else 1)

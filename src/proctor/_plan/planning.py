@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from proctor._config.file import SettingsFile
 from proctor._config.options import Layer
@@ -27,7 +28,9 @@ def choose_plan(file: SettingsFile, name: str | None) -> Plan:
     return file.plans[name] if name is not None else next(iter(file.plans.values()))
 
 
-def plan_request(file: SettingsFile, plan: Plan, given: Layer, *, full: bool, only: Sequence[str]) -> RunRequest:
+def plan_request(
+    file: SettingsFile, plan: Plan, given: Layer, *, full: bool, only: Sequence[str], **job_fields: Any
+) -> RunRequest:
     """`given` is the command line's layer."""
     names = [step.name for step in plan.steps]
     chosen = {name for each in only for name in ([each] if each in names else each.split(","))}
@@ -43,7 +46,7 @@ def plan_request(file: SettingsFile, plan: Plan, given: Layer, *, full: bool, on
         own_rounds = any(key in step.options and key not in given for key in ("repeat", "until_fail"))
         tasks.append(
             Task(
-                Job(step.runner, step.args, settings, name=step.name, short_options=step.short_options),
+                Job(step.runner, step.args, settings, name=step.name, short_options=step.short_options, **job_fields),
                 skip_reason=_not_chosen(step, full, chosen) or _switched_off(step, settings),
                 stop_on_failure=step.stop_on_failure,
                 rounds=Rounds.of(settings) if own_rounds or Rounds.of(settings) != Rounds.of(whole) else None,

@@ -2,10 +2,12 @@
 
 import contextlib
 import dataclasses
+import math
 import os
 import shutil
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -33,7 +35,9 @@ def supervise(request: RunRequest) -> int:
 
 def run_request(engine: Engine, request: RunRequest, on_open: Callable[[Run], None] = lambda run: None) -> Summary:
     """`on_open` is given the run before anything starts, so that the caller can cancel it."""
-    terminal = Terminal(sys.stdout if _shares_stdout(request) else sys.stderr)
+    due = time.monotonic() + (request.settings.deadline or math.inf)
+    stream = sys.stdout if _shares_stdout(request) else sys.stderr
+    terminal = Terminal(stream, may_wait=lambda: not engine.interrupted and time.monotonic() < due)
     files = reports_of(request)
     with _inputs_set_aside(request, files) as request:
         check_request(request)

@@ -1,4 +1,4 @@
-"""`--wipe`: removing caches, and refusing to remove anything that a cache could not be."""
+"""`--wipe`: removing caches, and refusing to remove the project, the home directory and the like."""
 
 import contextlib
 import os
@@ -42,7 +42,7 @@ def refusal(path: str, protected: Mapping[Path, str]) -> str | None:
     if ".." in Path(path).parts[-1:]:
         return f"it ends in '..'; if you mean {real}, write that"
     for parent in Path(path).parents:
-        # A link on the way to the home or the project is merely how this machine spells them.
+        # A link above the home or the project, such as /home -> /usr/home, is harmless.
         if os.path.islink(parent) and not _holds(Path(os.path.realpath(parent)), protected):
             return f"{parent} is a symlink, and none is followed; if you mean {real}, write that"
     return None

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from proctor._schedule.catalog import Test
 from proctor._schedule.selection import group_key
-from proctor._store.durations import WORTH_HURRYING
+from proctor._store.durations import SLOW_TEST
 
 Kind = tuple[int, int | None]  # what a worker needs in order to take a batch: so many GPUs, and perhaps this slot
 
@@ -81,7 +81,7 @@ def _placement(
         return "alone", False
     if test.locks:  # where only one may run at a time, one worker runs them in turn and no other waits
         return ("lock", test.locks[0]), places.get(test.locks[0], 1) > 1
-    if not test.collected.shares and durations.get(test.id, 0) >= WORTH_HURRYING:
+    if not test.collected.shares and durations.get(test.id, 0) >= SLOW_TEST:
         return test, False
     return stretch, True
 

@@ -10,7 +10,7 @@ from proctor._model.summary import RAN, TestResult
 from proctor._store import runs as store
 from proctor._store.files import write_whole
 
-WORTH_HURRYING = 0.2  # seconds; the order of anything quicker makes no difference worth disturbing it for
+SLOW_TEST = 0.2  # seconds; starting a quicker test early saves too little to change the order for
 _FORMAT = "proctor.durations/1"
 _MOST = 20_000
 
@@ -35,7 +35,7 @@ def remember(tests: Iterable[TestResult]) -> None:
             measured[test.id] = test.attempts[-1].duration
             measured[test.module] += test.attempts[-1].duration
     known = load()
-    slow = {name: round(seconds, 2) for name, seconds in (known | measured).items() if seconds >= WORTH_HURRYING}
+    slow = {name: round(seconds, 2) for name, seconds in (known | measured).items() if seconds >= SLOW_TEST}
     if slow != known:
         content = msgspec.json.encode(_Durations(_FORMAT, dict(list(slow.items())[-_MOST:])))
         with contextlib.suppress(OSError):

@@ -72,7 +72,7 @@ class Journal:
         try:
             while self._unwritten and self._file is not None:
                 del self._unwritten[: os.write(self._file, self._unwritten)]
-        except OSError as error:  # nothing may follow a gap
+        except OSError as error:  # later events would be misread without the missing ones
             self.error = f"the journal stops short ({error.strerror})"
             self._unwritten.clear()
             self.close()
@@ -91,7 +91,7 @@ class Journal:
             try:
                 write_whole(path, content)
                 self._file = _open_locked(path)
-            except OSError as error:  # no journal is better than one with a secret in it
+            except OSError as error:  # the old one holds a secret, so it must go even without a replacement
                 self.error = f"the journal is lost ({error.strerror})"
                 with contextlib.suppress(OSError):
                     path.unlink()

@@ -93,7 +93,7 @@ def _latest_run() -> Path:
     if not (runs := _all_runs()):
         raise UsageError(f"no run of yours is recorded in {state_directory()}")
     latest = runs[max(runs)]
-    if not os.access(latest.parent, os.W_OK) and not _is_mine(latest):  # this user's later runs cannot be there
+    if not os.access(latest.parent, os.W_OK) and not _is_mine(latest):  # this user could not have written there
         raise UsageError(f"the runs in {latest.parent} are another user's; to see one, name it, such as {latest.name}")
     return latest
 

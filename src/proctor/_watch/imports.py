@@ -1,7 +1,7 @@
 """Which test modules import a file, directly or through others, going by the text of the project's files.
 
 A pattern finds the imports. That is many times quicker than parsing, and works on a file with a syntax error.
-Where it is in doubt it finds too many, which only costs time.
+It may find imports that are none, which only makes a run longer.
 """
 
 import re

@@ -22,7 +22,7 @@ from proctor._watch.files import FileEvents, project_files
 
 _QUIET = 0.015  # seconds without an event that end one save, which an editor makes in several steps
 _LONGEST_SAVE = 0.5  # seconds; a file that is written without pause must not hold up the others
-_AFTERMATH = 1.0  # seconds after a run in which its output files, such as a log of proctor's own, may still change
+_LATE_OUTPUT = 1.0  # seconds after a run in which its output files, such as a log of proctor's own, may still change
 _MOST_IN_A_ROW = 4  # runs that one file may cancel; beyond that, it must be the tests that generate it
 
 
@@ -110,8 +110,8 @@ class Saves:
             self._files[path] = now
         if now == before:
             return False
-        when = now.modified if now and now.modified > self._run_ended - _AFTERMATH else time.time()
-        if when > self._run_ended + (_AFTERMATH if path in self._outputs or not now else 0):
+        when = now.modified if now and now.modified > self._run_ended - _LATE_OUTPUT else time.time()
+        if when > self._run_ended + (_LATE_OUTPUT if path in self._outputs or not now else 0):
             self._in_a_row.pop(path, None)
             return True
         if path.suffix == ".py" and before and now and before.checksum == now.checksum:

@@ -103,7 +103,7 @@ class Store:
             for number, (logged, uploaded) in enumerate(zip(outcomes, upload.unmatched, strict=False)):
                 if logged and uploaded and (own or not (logged ^ uploaded) & (FAILED | SKIPPED)):
                     upload.unmatched[number] = 0
-                    # The log may know of a bad attempt that pytest's JUnit file does not show. Then it is the one kept.
+                    # Keep the artifact's result, unless only the log shows a bad attempt, as after a rerun.
                     (stored if logged & ~uploaded & (FAILED | RETRIED) else outcomes)[number] = 0
             save_outcomes(self._db, upload.run, stored)
             if own:  # the job ran tests itself, so its artifact holds no other job's results

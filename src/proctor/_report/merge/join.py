@@ -95,7 +95,7 @@ def _join_step(parts: list[tuple[ShardRun, Part]], shards: Sequence[ShardRun], c
         incidents += (replace(each, subject=step.name, step=step.name, round=step.round) for each in gaps)
         if step.gated and step.state == "ran" and complete and not gaps:
             incidents += _check_thresholds(step, steps, tests, incidents)
-        elif step.gated:  # the missing tests might have met a minimum, but they cannot undo a skip
+        elif step.gated:  # with shards missing, a minimum cannot be judged, but the limits on skips can
             no_minimum = replace(step.settings, min_ran=0, min_ran_per_module=0)
             incidents += gates.check_thresholds(replace(step, settings=no_minimum), tests)
     else:

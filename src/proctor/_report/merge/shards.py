@@ -1,4 +1,4 @@
-"""One shard's summary on its way into a merged run, and back out of it."""
+"""Labelling one shard's summary for a merged run, and extracting one shard from a merged run."""
 
 from typing import NamedTuple
 

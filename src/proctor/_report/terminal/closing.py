@@ -66,7 +66,7 @@ def _show_tests_and_incidents(layout: Layout, summary: Summary, history: Mapping
     tests.show_failures(layout, parts, in_bursts, on_screen)
     tests.show_retries(layout, summary)
     tests.show_unrun(layout, parts)
-    # The runner's own list of failures serves where it is the last thing on the screen.
+    # No list is needed where the runner's own list of failures is still the last thing on the screen.
     if not layout.repeated and (layout.lines or len(parts) > 1 or not all(part.step.reported for part in parts)):
         tests.show_bad_tests(layout, summary)
     tests.show_rechecks(layout, summary)

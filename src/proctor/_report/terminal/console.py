@@ -2,8 +2,9 @@
 
 import codecs
 import contextlib
+import math
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Literal, TextIO
 
 from proctor._os.terminal import shows_colours
@@ -22,12 +23,18 @@ _LONGEST_BACKLOG = 8 << 20  # bytes of a job's output kept for a slow reader; th
 
 
 class Terminal:
-    """The engine's console. No method raises, and none waits longer than `timeout` for a reader that has stopped."""
+    """The engine's console. No method raises.
 
-    def __init__(self, stream: TextIO | None, timeout: float = _TIMEOUT) -> None:
+    Outside a job it waits `timeout` for a reader that has stopped, such as a pager, and then as long as `may_wait`.
+    """
+
+    def __init__(
+        self, stream: TextIO | None, timeout: float = _TIMEOUT, may_wait: Callable[[], bool] = lambda: False
+    ) -> None:
         self.github = commands.under_github()
         self._stream = stream
         self._timeout = timeout
+        self._may_wait = may_wait
         self._writer = _writer_of(stream)
         self._encoder = codecs.getincrementalencoder(getattr(stream, "encoding", None) or "utf-8")("backslashreplace")
         self._columns = _columns_of(stream)
@@ -147,6 +154,8 @@ class Terminal:
             self._writer.send(data, _TIMEOUT_IN_JOB, limit=_TIMEOUT_IN_JOB)
         else:
             self._writer.send(data, self._timeout)
+            while self._writer.waiting and self._may_wait():
+                self._writer.send(b"", math.inf, limit=_TIMEOUT_IN_JOB)
 
 
 def _writer_of(stream: TextIO | None) -> Writer | None:
