@@ -34,13 +34,26 @@ def test_what_the_tests_did_is_undone_and_what_the_user_did_stays(project, files
     assert project.read("notes.md") == "edited"
 
 
-def test_what_a_child_process_may_have_written_is_put_back_and_kept_aside(project, files):
+def test_of_unseen_changes_those_that_do_not_recur_go_back_to_the_user(project, files):
     before = contents(project)
-    project.write({"notes.md": "by someone", "core": "by someone"})
+    users = {"notes.md": "edited", "docs/new.md": "typed"}
+    os.remove("data/b.txt")
+    doubts = []
+    for changes in (users | {"out": "1", "data/core.1": ""}, {"out": "2", "data/core.2": ""}):
+        project.write(changes)
+        files.put_back({"used": ["child"]})
+        assert contents(project) == before
+        doubts.append(files.take_doubts())
+    files.settle(*doubts)
+    del before["data/b.txt"]
+    assert contents(project) == before | users
+
+    project.write({"out": "3", "data/core.3": "", "notes.md": "edited again"})
     files.put_back({"used": ["child"]})
-    assert contents(project) == before
-    assert [path.read_text() for path in project.path.glob(".proctor/set-aside/*/*")] == ["by someone"] * 2
-    assert "core, notes.md" in next(files.remarks())
+    assert contents(project) == before | users | {"notes.md": "edited again"}
+    assert not files.take_doubts()
+    assert "data/core.1, data/core.2, data/core.3, out." in next(files.remarks())
+    assert next(project.path.glob(".proctor/set-aside/*/out")).read_text() == "3"
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells that a file is open")

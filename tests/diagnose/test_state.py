@@ -84,7 +84,7 @@ EXPECTED = {
 def watch(project, **options):
     """Gives the victim's attempt, and the changes by name."""
     notes = project.path.parent / "notes"
-    files = {"backup": str(project.path.parent / "backup"), "set_aside": "", "left_alone": [], "private": []}
+    files = {"backup": str(project.path.parent / "backup"), "unseen_writes": [], "private": []}
     state = {"victim": "test_a.py::test_victim", "tests": 1, "modules": [], "undo": None, "keep": [], "trace": []}
     state |= {"files": files, "secret_name": SECRET_NAME.pattern, **options}
     job = {"runner": "pytest", "args": [], "experiment": {"state": state, "activity": "on", "notes": str(notes)}}

@@ -177,10 +177,11 @@ def test_a_neighbour_that_ran_beside_it(suite):
 
 
 @pytest.mark.thorough
-def test_a_file_that_another_test_leaves(suite):
+@pytest.mark.parametrize("write", ["open('stale', 'w').close()", "__import__('os').system('touch stale')"])
+def test_a_file_that_another_test_leaves(suite, write):
     suite.write(
         {
-            "test_a.py": "def test_writes(): open('stale', 'w').close()\n",
+            "test_a.py": f"def test_writes(): {write}\n",
             "test_b.py": "import os\ndef test_victim(): assert not os.path.exists('stale')\n",
         }
     )

@@ -296,6 +296,7 @@ def explanation_of(word="test_polluter"):
         test=f"test_a.py::test_victim[{word}]",
         cause="order",
         culprits=[word],
+        state=[diagnosis.StateChange(name=word, kind="global", before=word, after=f"[{word}]", line=f"{word}:3")],
         runs=15,
         reproduce=f"proctor run {word}",
         finding=f"It fails after {word}.",
@@ -303,6 +304,21 @@ def explanation_of(word="test_polluter"):
         p_value=0.001,
         experiments=experiments,
         not_established=[f"What {word} changes."],
+    )
+
+
+def hunt_of(word="test_polluter"):
+    victim, other = explanation_of(word), explanation_of(word)
+    other.test = "test_a.py::test_other"
+    unexplained = diagnosis.Explanation(test="test_b.py::test_rare", cause="not-reproduced", runs=0, reproduce="")
+    return diagnosis.Hunt(
+        findings=[unexplained, victim, other],
+        runs=40,
+        tests=12,
+        always_failing=[word],
+        rounds=[diagnosis.Round(name=f"with {word}", runs=1, tests=12, failures=3, duration=1.5)],
+        command=["--", word],
+        not_established=[f"Nothing of {word}."],
     )
 
 
@@ -355,5 +371,7 @@ def history_of(word="nightly"):
 
 @pytest.fixture
 def examples():
-    """Makers of what each page shows. The last three put their argument into every text that a user can choose."""
-    return SimpleNamespace(run=eventful_run, comparison=comparison_of, explanation=explanation_of, history=history_of)
+    """Makers of what each page shows. All but the first put their argument into every text that a user can choose."""
+    return SimpleNamespace(
+        run=eventful_run, comparison=comparison_of, explanation=explanation_of, hunt=hunt_of, history=history_of
+    )

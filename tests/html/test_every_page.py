@@ -51,13 +51,14 @@ def run_full_of(make, word):
     return make.summary(tests, [incident], steps=steps, notes=[word], machine=machine, **about)
 
 
-@pytest.fixture(params=["run", "compare", "why", "history"])
+@pytest.fixture(params=["run", "compare", "why", "hunt", "history"])
 def page_of(request, make, examples):
     """Makes the page with one text in every place that a user can fill."""
     return {
         "run": lambda word: html.run_page(run_full_of(make, word)),
         "compare": lambda word: html.compare_page(examples.comparison(word)),
         "why": lambda word: html.why_page(examples.explanation(word)),
+        "hunt": lambda word: html.hunt_page(examples.hunt(word)),
         "history": lambda word: html.history_page(examples.history(word)),
     }[request.param]
 

@@ -1,11 +1,11 @@
-"""The pages of compare, why and history."""
+"""The pages of compare, why, hunt and history."""
 
 import shlex
 
 import pytest
 
 from proctor._model import diagnosis, history_view
-from proctor._report.html import compare_page, history_page, why_page
+from proctor._report.html import compare_page, history_page, hunt_page, why_page
 
 # For each drawing in a table, its low end, dot and high end, read off the screen against the table's own axis.
 READ_OFF = """
@@ -57,6 +57,13 @@ def test_why_tells_of_imports_and_of_a_search_that_was_cut_short(tab, examples):
 def test_the_heading_of_why_can_be_pasted(tab, examples):
     explanation = examples.explanation("it's  $HOME; " + "x" * 500)
     assert shlex.split(tab.open(why_page(explanation)).text(".command")) == ["proctor", "why", explanation.test]
+
+
+def test_hunt_puts_the_victims_of_one_culprit_together(tab, examples):
+    tab.open(hunt_page(examples.hunt()))
+    assert tab.texts("h1") == ["3 flaky tests"]
+    assert tab.texts(".finding h2 small") == ["order, 2 tests", "not-reproduced, 1 test"]
+    assert "changed at test_polluter:3" in tab.text(".change")
 
 
 def test_each_cause_has_its_own_title():

@@ -39,12 +39,10 @@ class Files(Place):
     def _is_the_tests(self, path: str, change: files.Change) -> bool:
         if self.name:  # a directory that this run has to itself
             return not path.startswith("pytest-of-")
-        return path not in self._options["left_alone"] and files.author(path, change, self._context.noted) != "user"
+        return path in self._options["unseen_writes"] or files.author(path, change, self._context.noted) == "tests"
 
     def restore(self, key: Any, value: Any) -> None:
-        certain = self.name or key in self._context.noted["wrote"]
-        keep_in = None if certain else self._options["set_aside"]
-        files.put_back(self.target, key, None if value is ABSENT else value, self._options["backup"], keep_in)
+        files.put_back(self.target, key, None if value is ABSENT else value, self._options["backup"])
 
     def single(self, name: str) -> Place:
         """One file's place, which is quick to read."""

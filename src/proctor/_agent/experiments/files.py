@@ -72,15 +72,13 @@ def author(path: str, change: Change, notes: Mapping[str, Collection[str]]) -> L
     return "unsure" if change == "created" or "child" in notes.get("used", ()) else "user"
 
 
-def put_back(root: str, path: str, before: Stamp | None, backup: str, keep_in: str | None = None) -> None:
-    """Make a path as it was, from its copy under `backup`. What is there now is first copied to `keep_in`.
+def put_back(root: str, path: str, before: Stamp | None, backup: str) -> None:
+    """Make a path as it was, from its copy under `backup`.
 
     Raises OSError, also for a file without a copy and for a new folder that still holds something.
     """
     full, copy = os.path.join(root, path), os.path.join(backup, path)
     is_folder = os.path.isdir(full) and not os.path.islink(full)
-    if keep_in and os.path.isfile(full):
-        copy_file(full, os.path.join(keep_in, path))
     if before and stat.S_ISDIR(before.mode):
         if os.path.lexists(full) and not is_folder:
             os.unlink(full)

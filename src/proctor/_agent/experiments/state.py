@@ -7,7 +7,7 @@
 | undo, keep | the names of the changes to undo; or, with `undo` None, the kinds of change not to undo |
 | trace | the names of the changes whose lines are wanted |
 | secret_name | see `Describer` |
-| files | backup, set_aside, left_alone: as the supervisor guards the project; private: variables that name folders |
+| files | backup, unseen_writes: from the supervisor's `ProjectFiles`; private: variables that name folders |
 """
 
 from __future__ import annotations

@@ -44,7 +44,9 @@ class Result:
 def open_session(engine: Engine, budget: float, slots: int) -> Iterator[Session]:
     """A `budget` of 0 is no limit. `slots` is how many runs may go side by side."""
     with tempfile.TemporaryDirectory(prefix="proctor-") as scratch:
-        yield Session(engine, budget, slots, scratch)
+        session = Session(engine, budget, slots, scratch)
+        with contextlib.closing(session.files):
+            yield session
 
 
 class Session:
@@ -83,6 +85,14 @@ class Session:
 
     def execute(self, job: Job, hidden: Collection[str] = (), share: float = 1.0) -> Result:
         """With the `hidden` files out of the way, and within this share of the time that is left. Raises Stopped."""
+        result = self._execute(job, hidden, share)
+        if doubts := self.files.take_doubts():  # a second run tells whether its tests made these changes, or the user
+            with contextlib.suppress(Stopped):
+                if not self._execute(job, hidden, share).expired:
+                    self.files.settle(doubts, self.files.take_doubts())
+        return result
+
+    def _execute(self, job: Job, hidden: Collection[str], share: float) -> Result:
         deadline, notes = self.deadline(share), Notes(list)
         wipe(job.settings.wipe)
         start, job = time.monotonic(), self._watched(job)
@@ -103,6 +113,8 @@ class Session:
 
     def are_independent(self, tests: Collection[str]) -> bool:
         """Whether each has run, and was not seen to write a file under a fixed name, bind a port or start a child."""
+        if self.files.has_unseen_writes:
+            return False
         return self._tests_seen.issuperset(tests) and self._sharing_tests.isdisjoint(tests)
 
     def execute_side_by_side(self, jobs: Sequence[Job]) -> list[Result] | None:
@@ -115,6 +127,8 @@ class Session:
             all_notes = list(map(_take_notes, jobs))
             for topic, values in (item for notes in all_notes for item in notes.items()):
                 together[topic] += values
+        if not any(together["shares"]):
+            self.files.settle(self.files.take_doubts(), {})
         self.deadline()
         duration, pairs = time.monotonic() - start, zip(summaries, all_notes, strict=True)
         results = [self._count(Result(summary, duration, notes)) for summary, notes in pairs if summary]
