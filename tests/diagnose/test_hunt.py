@@ -34,6 +34,7 @@ def causes(found):
 
 
 @pytest.mark.needs("signals")
+@pytest.mark.needs("signals")
 def test_it_explains_what_three_rounds_find_and_groups_the_victims(project):
     stop = "def pytest_sessionstart():\n    if os.environ['PYTHONHASHSEED'] != '7': open('../stop', 'w'); time.sleep(100)\n"
     project.write(SUITE | {"conftest.py": f"import os, time\n{stop}"})
@@ -60,14 +61,19 @@ def test_a_sound_suite_is_not_accused_even_if_a_set_clock_breaks_it(project):
             (tmp_path / "new").touch()
             assert time.time() - os.path.getmtime(tmp_path / "new") < 100
 
-        def test_other(): pass
+        def test_other():
+            '''
+            >>> os.sep in os.getcwd()
+            True
+            '''
         """
-    found = hunt(project.write({"test_a.py": tests}), "--fail-on-finding")
+    found = hunt(project.write({"test_a.py": tests}), "--fail-on-finding", "--doctest-modules")
     assert (found["findings"], found["complete"]) == ([], True)
-    assert "test_fresh is no finding" in found["not_established"][0]
+    assert "other dates for test_a.py::test_fresh" in found["not_established"][0]
 
 
 @pytest.mark.thorough
+@pytest.mark.needs("linux tools")
 def test_later_rounds_find_other_causes_under_unittest(project):
     tests = """
         import sys, time, unittest

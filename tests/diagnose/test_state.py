@@ -1,6 +1,7 @@
 """What the agent sees a culprit change, and whether it can put that back. One run holds every kind of state."""
 
 import json
+import os
 
 import pytest
 
@@ -31,7 +32,7 @@ APP = """
     def cached(): return LIMIT
     """
 TESTS = """
-    import logging, os, random, sys
+    import logging, os, random, sqlite3, sys
     from unittest import mock
     import app, pytest
 
@@ -41,7 +42,7 @@ TESTS = """
     @pytest.fixture(scope="module")
     def cart(): return []
 
-    def test_culprit(cart):
+    def test_culprit(cart, database):
         app.LIMIT = 2
         app.settings["tax"] = 0
         app.Registry.names.append("ann")
@@ -57,9 +58,17 @@ TESTS = """
         logging.disable(40)
         random.random()
         open("left.txt", "w").close()
+        database.execute("insert into rows values (1)")
         os.chdir("/")
 
-    def test_victim(cart):
+    @pytest.fixture(scope="module")
+    def database(tmp_path_factory):
+        connection = sqlite3.connect(tmp_path_factory.mktemp("db") / "rows", isolation_level=None)
+        connection.execute("create table rows (n)")
+        return connection
+
+    def test_victim(cart, database):
+        assert not database.execute("select * from rows").fetchall()
         assert (app.LIMIT, app.settings, app.Registry.names, app.rate(), app.cached()) == (1, {"tax": 20}, [], 1, 1)
         assert (cart, os.getcwd(), random.random()) == ([], HERE, FIRST_DRAW)
         assert not {"REGION", "nowhere", "ghost", "left.txt"} & {*os.environ, *sys.path, *sys.modules, *os.listdir()}
@@ -101,7 +110,7 @@ def test_each_kind_is_described_with_its_line_and_put_back(project):
         name: tuple(each[key] for key in ("kind", "before", "after", "line")) for name, each in changes.items()
     }
     assert {name: described.get(name) for name in EXPECTED} == EXPECTED
-    assert {"sys.path", "the working directory"} <= changes.keys()
+    assert {os.path.join("<tmp_path_factory>", "db0", "rows"), "sys.path", "the working directory"} <= changes.keys()
     assert victim["verdict"] == "passed", victim["detail"]
     assert not (project.path / "called").exists()
 

@@ -47,6 +47,7 @@ class _Plan:
     orders: tuple[Sequence[str], ...]  # each worker's
     conditions: tuple[Condition, ...] = ()
     alone: bool = False  # only their own modules are imported
+    is_control: bool = False  # what fails here fails from the way in which the condition is made, and is not flaky
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,7 @@ class Hunter:
         self._draw = random.Random()
         self._passes: dict[str, _Sighting] = {}  # each test's first
         self._failures: dict[str, _Sighting] = {}
+        self._failed_controls: set[tuple[str, Condition]] = set()
         self._explained: dict[str, Explanation] = {}
         self._rounds: dict[str, Round] = {}
         self._whole_runs = 0
@@ -113,7 +115,10 @@ class Hunter:
         yield self._shuffles(_FIRST_SHUFFLES)
         cpus = usable_cpus() if allowed_cpus() else 1
         for cause in CAUSES:
-            yield [_Plan(each.words, (tests,), (each,)) for each in cause.for_a_suite(cpus, self._draw)]
+            conditions = list(cause.for_a_suite(cpus, self._draw))
+            controls = dict.fromkeys(each.control for each in conditions if each.control)
+            yield [_Plan(each.words, (tests,), (each,), is_control=True) for each in controls]
+            yield [_Plan(each.words, (tests,), (each,)) for each in conditions]
         yield [_Plan("in two workers", (tests[::2], tests[1::2]))] if len(tests) > 1 else []
         for _ in range(_MORE_SHUFFLES // _FIRST_SHUFFLES):
             yield self._shuffles(_FIRST_SHUFFLES)
@@ -189,12 +194,20 @@ class Hunter:
         for test in (each for each in result.summary.tests if each.attempts and places[each.id]):
             attempt = test.attempts[0]
             sighting = _Sighting(plan, *places[test.id].pop(0), outcome_of(attempt))
-            if sighting.outcome.verdict != "none":
-                (self._passes if sighting.outcome.verdict == "passed" else self._failures).setdefault(test.id, sighting)
-                row.tests += 1
-                row.failures += sighting.outcome.verdict == "failed"
+            self._note(test.id, sighting)
+            row.tests += sighting.outcome.verdict != "none"
+            row.failures += sighting.outcome.verdict == "failed"
             # A test that has only ever hung gets the shortest limit from now on.
             self._suite.durations.setdefault(test.id, 0.0 if attempt.verdict == "timeout" else attempt.duration)
+
+    def _note(self, test: str, sighting: _Sighting) -> None:
+        plan, verdict = sighting.plan, sighting.outcome.verdict
+        if verdict == "passed":
+            self._passes.setdefault(test, sighting)
+        elif verdict == "failed" and plan.is_control:
+            self._failed_controls.add((test, plan.conditions[0]))
+        elif verdict == "failed" and not any((test, each.control) in self._failed_controls for each in plan.conditions):
+            self._failures.setdefault(test, sighting)
 
     # Suspects.
 
@@ -248,6 +261,8 @@ class Hunter:
                 else f"The budget of {show_duration(session.budget)} ran out"
             )
             doubts.insert(0, f"{cut} before every round had run.")
+        if untold := sorted({test for test, _ in self._failed_controls if test not in self._failures}):
+            doubts.append(f"Nothing is known of other dates for {listed(untold, 'test')}: any date that is set breaks it.")
         if self._whole_runs:
             times, rate = plural(self._whole_runs, "time"), show_rate(interval(0, self._whole_runs)[1])
             doubts.append(

@@ -12,15 +12,28 @@ from . import files
 from .base import Context
 from .places import ABSENT, Accessors, Change, Place, Reading, Setting
 
+_MOST_REMEMBERED = 50 << 20  # bytes
+
 
 class Files(Place):
     """The files under a folder. Their names are relative to it, after `prefix`."""
 
-    __slots__ = ("_context", "_options")
+    __slots__ = ("_contents", "_context", "_options")
 
     def __init__(self, prefix: str, folder: str, options: dict[str, Any], context: Context) -> None:
         self._options, self._context = options, context
         super().__init__(prefix, folder, "file", 0)
+
+    def remember(self) -> None:
+        """The supervisor has no copy of what this run has written so far, such as a fixture's database."""
+        super().remember()
+        self._contents: dict[str, bytes] = {}
+        room = _MOST_REMEMBERED
+        for path, stamp in sorted(zip(*self.remembered, strict=True), key=lambda item: item[1].size):
+            is_own = self.name or path in self._context.noted["wrote"]
+            if is_own and stat.S_ISREG(stamp.mode) and (room := room - stamp.size) >= 0:
+                with contextlib.suppress(OSError), open(os.path.join(self.target, path), "rb") as file:
+                    self._contents[path] = file.read()
 
     def read(self) -> Reading:
         found = files.scan(self.target)
@@ -42,7 +55,12 @@ class Files(Place):
         return path in self._options["unseen_writes"] or files.author(path, change, self._context.noted) == "tests"
 
     def restore(self, key: Any, value: Any) -> None:
-        files.put_back(self.target, key, None if value is ABSENT else value, self._options["backup"])
+        if key in self._contents:  # written in place, since a fixture may have the file open
+            os.makedirs(os.path.dirname(path := os.path.join(self.target, key)), exist_ok=True)
+            with open(path, "wb") as file:
+                file.write(self._contents[key])
+        elif value is ABSENT or stat.S_ISDIR(value.mode) or not self.name:
+            files.put_back(self.target, key, None if value is ABSENT else value, self._options["backup"])
 
     def single(self, name: str) -> Place:
         """One file's place, which is quick to read."""

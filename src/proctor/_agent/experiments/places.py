@@ -41,6 +41,9 @@ class Place:
 
     def __init__(self, name: str, target: Any, kind: str, rank: int) -> None:
         self.name, self.target, self.kind, self.rank = name, target, kind, rank
+        self.remember()
+
+    def remember(self) -> None:
         self.remembered = self.read()
 
     def read(self) -> Reading:

@@ -106,7 +106,7 @@ class Snapshot:
 
     def accept(self, place: Place) -> None:
         """Take what a place now holds for its original state."""
-        place.remembered = place.read()
+        place.remember()
         self._walk(self._held_by(place))
 
     def changes(self) -> list[Change]:

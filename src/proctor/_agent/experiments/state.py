@@ -116,6 +116,10 @@ class _StateWatch(Listener):
         with self._extending() as snapshot:
             snapshot.add_value(value, f"<fixture {name}>", "fixture")
 
+    def add_folder(self, name: str, folder: str) -> None:
+        with self._extending() as snapshot:
+            snapshot.places.append(Files(name + os.sep, folder, self._options["files"], self._context))
+
     @contextlib.contextmanager
     def _extending(self) -> Iterator[Snapshot]:
         snapshot = self._snapshot or Snapshot(self._context)
@@ -220,6 +224,8 @@ def _pytest_plugin(watch: _StateWatch, victim_id: str) -> object:
             with watch.shared_fixture():
                 value = yield
             watch.add_fixture(fixturedef.argname, value)
+            if type(value) is pytest.TempPathFactory:
+                watch.add_folder("<tmp_path_factory>", str(value.getbasetemp()))
             return value
 
     return Plugin()

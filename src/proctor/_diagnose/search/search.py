@@ -207,7 +207,8 @@ class Search:
     def _is_promising(self, probe: Probe, symptom: Symptom) -> bool:
         """Where the symptom comes and goes, seeing it once is no lead."""
         if self._experiments.is_steady(symptom):
-            return not self._ever(symptom)
+            controls = [probe.setup.plus(each.control) for each in probe.setup.conditions if each.control]
+            return not any(self._experiments.tally(each, symptom)[0] for each in (self.base, *controls))
         self._experiments.top_up(self.base, 10)
         shown, runs = self._experiments.tally(self.base, symptom)
         without = (shown + 0.5) / (runs + 2)
