@@ -20,8 +20,8 @@ from pathlib import Path
 from typing import Any
 
 REPOSITORY = Path(__file__).resolve().parent.parent
-NEEDS = """pytest detect-test-pollution pip setuptools<70 wheel mock six bottle colorama boltons pyaml pycryptodome pyserial
-simplejson appdirs smartypants serpent SQLAlchemy<1.4 freezegun"""
+NEEDS = """pytest detect-test-pollution pip setuptools<70 wheel mock six bottle colorama boltons pyaml
+pycryptodome pyserial simplejson appdirs smartypants serpent SQLAlchemy<1.4 freezegun"""
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ HEALTHY = [
 
 
 class Tools:
-    """One environment for proctor and its peer. Each command gets a fresh copy of the project, and a home of its own."""
+    """One environment for proctor and its peer. Each command gets a fresh copy of the project and its own home."""
 
     def __init__(self, folder: Path) -> None:
         self.folder, self.python = folder, folder / "venv" / "bin" / "python"
@@ -140,7 +140,7 @@ def ask_why(tools: Tools, projects: list[Project], with_peer: bool) -> None:
     for project in projects:
         for name, causes in project.causes.items():
             test = project.folder + name
-            answer = tools.proctor(project, "why", test)
+            answer = tools.proctor(project, "why", test, "--budget=0")
             cause, state = answer["cause"], [change["name"] for change in answer["state"]]
             is_right = cause in causes.split()
             if is_right and cause != "repeat":

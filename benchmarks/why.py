@@ -88,7 +88,9 @@ class Bench:
             ).stdout
 
     def why(self, suite: Path, test: str, *args: str) -> dict[str, Any]:
-        answer: dict[str, Any] = json.loads(self.call(suite, "proctor", "why", test, "--json=/dev/stdout", "--", *args))
+        answer: dict[str, Any] = json.loads(
+            self.call(suite, "proctor", "why", test, "--budget=0", "--json=/dev/stdout", "--", *args)
+        )
         return answer
 
     @contextlib.contextmanager

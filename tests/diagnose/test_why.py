@@ -178,6 +178,7 @@ def test_a_neighbour_that_ran_beside_it(suite):
 
 @pytest.mark.thorough
 @pytest.mark.parametrize("write", ["open('stale', 'w').close()", "__import__('os').system('touch stale')"])
+@pytest.mark.needs("sh")
 def test_a_file_that_another_test_leaves(suite, write):
     suite.write(
         {
@@ -209,6 +210,7 @@ def test_a_test_that_trips_on_what_it_wrote_the_last_time(suite):
 
 
 @pytest.mark.thorough
+@pytest.mark.needs("posix files")
 def test_a_file_under_a_fixed_name_outside_the_project(suite, tmp_path_factory):
     home, temporary = tmp_path_factory.mktemp("home"), tmp_path_factory.mktemp("temporary")
     where = "import os\nPATH = os.path.join(os.environ[os.environ['WHERE']], 'app.lock')\n"
@@ -238,6 +240,7 @@ CAUSES = {
 }
 
 
+@pytest.mark.needs("linux tools")
 @pytest.mark.parametrize("cause", ["seed", *(thorough(each) for each in CAUSES if each != "seed")])
 def test_each_cause_is_found_and_its_command_fails(suite, cause):
     module, body = CAUSES[cause]
@@ -255,6 +258,7 @@ def test_a_port_that_another_program_holds(suite):
         explains(suite, found, "port")
 
 
+@pytest.mark.needs("linux tools")
 def test_of_the_differences_from_another_run_the_one_that_matters_is_named(suite):
     suite.write({"test_b.py": "import time\ndef test_victim(): assert time.localtime(0).tm_year == 1970\n"})
     suite.proctor("run", "--json", "ci.json", env={"TZ": "WWW+8", "CI": "true", "OMP_NUM_THREADS": "1"}).expect(1)

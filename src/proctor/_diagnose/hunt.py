@@ -262,7 +262,9 @@ class Hunter:
             )
             doubts.insert(0, f"{cut} before every round had run.")
         if untold := sorted({test for test, _ in self._failed_controls if test not in self._failures}):
-            doubts.append(f"Nothing is known of other dates for {listed(untold, 'test')}: any date that is set breaks it.")
+            doubts.append(
+                f"Nothing is known of other dates for {listed(untold, 'test')}: any date that is set breaks it."
+            )
         if self._whole_runs:
             times, rate = plural(self._whole_runs, "time"), show_rate(interval(0, self._whole_runs)[1])
             doubts.append(
