@@ -102,6 +102,7 @@ def test_a_plugin_object_hears_of_subtests(project):
     assert "heard test_a [first]" in result.output
 
 
+@pytest.mark.thorough
 def test_addopts_do_no_harm_where_the_tests_interpreter_lacks_proctor(project):
     project.write({"pytest.ini": "[pytest]\naddopts = --proctor", "test_a.py": "def test_a(): pass"})
     project.run("-p", "no:proctor").expect(0)
@@ -125,7 +126,7 @@ def test_a_named_plugin_is_found_on_the_callers_import_path(project):
 
 
 @pytest.mark.needs("signals")
-@pytest.mark.parametrize(("number", "status"), [(15, 143), (9, -9)])
+@pytest.mark.parametrize(("number", "status"), [thorough(15, 143), (9, -9)])
 def test_stopping_pytest_stops_its_tests(project, number, status):
     process = project.write({"test_a.py": HANGS}).start("pytest", "--proctor")
     project.wait_for("ready")
@@ -137,7 +138,7 @@ def test_stopping_pytest_stops_its_tests(project, number, status):
 @pytest.mark.parametrize(
     "command",
     [
-        ["pytest", "--proctor"],
+        thorough(["pytest", "--proctor"]),
         ["proctor", "run", "-n", "2"],
         thorough(["proctor", "unittest"]),
         thorough(["proctor", "plan"]),
@@ -152,7 +153,7 @@ def test_coverage_run_measures_the_tests(project, command):
     assert project.command("coverage", "report", "--format=total").expect(0).output == "75\n"
 
 
-@pytest.mark.parametrize(("args", "times"), [([], 1), thorough(["-n", "2"], 1), (["--proctor"], 0)])
+@pytest.mark.parametrize(("args", "times"), [([], 1), thorough(["-n", "2"], 1), thorough(["--proctor"], 0)])
 def test_a_mark_that_is_not_enforced_is_said_so_once(project, args, times):
     output = project.write({"test_a.py": MARKED}).command("pytest", *args).expect(0).output
     assert output.count("not enforced") == times

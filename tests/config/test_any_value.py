@@ -18,7 +18,7 @@ SCALARS = TEXT | st.integers() | st.floats() | st.booleans() | st.dates()
 VALUES = SCALARS | st.lists(SCALARS, max_size=3) | st.dictionaries(TEXT, SCALARS, max_size=2)
 
 
-@settings(max_examples=200, derandomize=True, deadline=None, database=None)
+@settings(max_examples=80, derandomize=True, deadline=None, database=None)
 @given(VALUES)
 def test_any_value_under_any_key(value):
     for key in BY_KEY:

@@ -1,7 +1,7 @@
 """Overrides, quarantine, counted locks and memory limits, in real runs."""
 
 import pytest
-from support import MAIN_MODES, thorough
+from support import thorough
 
 QUARANTINED = """
     import os, subprocess, time
@@ -69,7 +69,7 @@ def test_a_lock_with_two_places_admits_two_tests_and_never_three(project):
 
 
 @pytest.mark.needs("sh")
-@MAIN_MODES
+@pytest.mark.parametrize("mode", [[], thorough(["-n", "2"])])
 def test_a_retry_waits_and_an_allowed_process_is_no_leak(project, mode):
     suite = """
         import os, subprocess

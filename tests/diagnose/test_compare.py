@@ -146,6 +146,7 @@ def test_bad_input(project, args, said):
     assert not (project.path / "ran").exists()
 
 
+@pytest.mark.needs("sh")
 def test_secrets_in_the_command_and_the_arms_are_masked(project):
     arms = ["--arm", "a=--env API_TOKEN=fake-one", "--arm", "b=", "--env", "DB_PASSWORD=fake-two"]
     command = ["sh", "-c", 'echo "$@" $API_TOKEN $DB_PASSWORD; exit 1', "sh", "--password", "fake-three"]

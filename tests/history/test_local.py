@@ -36,6 +36,7 @@ def checkout(request, project):
 
 
 @pytest.mark.needs("sh", "git")
+@pytest.mark.parametrize("checkout", [thorough("git"), "no git"], indirect=True)
 def test_a_pass_and_a_failure_in_an_unchanged_checkout_is_flaky_and_a_failing_run_says_so(checkout, history):
     checkout.write({"test_a.py": MOODY + "    # an edit that is not committed\n"})
     assert "flaky" not in checkout.proctor("run", env=BAD).expect(1).output
@@ -53,6 +54,7 @@ def test_a_pass_and_a_failure_in_an_unchanged_checkout_is_flaky_and_a_failing_ru
         thorough({"conftest.py": "import os; os.environ['BAD'] = '1'"}),
     ],
 )
+@pytest.mark.parametrize("checkout", ["git", thorough("no git")], indirect=True)
 def test_a_test_that_an_edit_broke_is_not_flaky(checkout, history, edit):
     checkout.proctor("run").expect(0)
     assert "flaky" not in checkout.write(edit).proctor("run").expect(1).output
@@ -75,7 +77,7 @@ def test_a_clean_checkout_is_its_commit(checkout, history):
     assert (test["id"], test["flaky"], test["by"]["branch"]["main"]["runs"]) == ("test_a.py::test_b", True, 1)
 
 
-@pytest.mark.parametrize("files", [["s.json", "j.xml"], ["j.xml", "s.json"]])
+@pytest.mark.parametrize("files", [thorough(["s.json", "j.xml"]), ["j.xml", "s.json"]])
 @pytest.mark.parametrize("elsewhere", [False, True])
 def test_a_run_counts_once_however_it_arrives(project, history, files, elsewhere):
     project.write({"test_a.py": "def test_b(): pass"})

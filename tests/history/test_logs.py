@@ -3,6 +3,7 @@
 import io
 
 import pytest
+from support import thorough
 
 from proctor._history.ids import key_of
 from proctor._history.readers.files import Document
@@ -56,7 +57,11 @@ def session(*lines, totals="1 failed in 0.10s"):
 
 @pytest.mark.parametrize(
     "options",
-    ["-v", "-vv -rA --color=yes", "-q -rA", "-v -s", "-v -o log_cli=1 --tb=line", "-v -n2 --dist loadgroup"],
+    [
+        "-vv -rA --color=yes",
+        "-v -s",
+        *map(thorough, ["-v", "-q -rA", "-v -o log_cli=1 --tb=line", "-v -n2 --dist loadgroup"]),
+    ],
 )
 def test_a_real_log_says_what_its_junit_file_says(project, options):
     folder = "my tests" if "-rA" in options else "tests"
