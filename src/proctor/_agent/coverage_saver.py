@@ -27,14 +27,26 @@ class CoverageSaver:
         waited = began - self._saved_at
         if self._allowance + waited * _SAVING_SHARE < self._cost and waited < max(1.0, 10 * self._cost):
             return
-        # `Coverage.save` would also search for files that never ran, and warn of them. A save that fails, say on a
-        # fixture's fake file system, keeps its data for the next.
-        with contextlib.suppress(Exception):
-            self._current()._collector.flush_data()
+        with contextlib.suppress(Exception):  # as on a fixture's fake file system; the data stays for the next save
+            _flush(self._current()._collector)
         is_first, self._saved_at = not self._saved_at, Real.monotonic()
         if not is_first:  # which makes the file, and says nothing of what the others cost
             self._cost = self._saved_at - began
             self._allowance = max(0.0, self._allowance + waited * _SAVING_SHARE - self._cost)
+
+
+def _flush(collector: Any) -> None:
+    """`Coverage.save` would also search for files that never ran, and warn of them."""
+    if not hasattr(collector, "_clear_data"):
+        collector.flush_data()
+        return
+    # Older versions forget everything afterwards, even the lines that other threads have run during the save.
+    saved = [(lines, lines.copy()) for lines in list(collector.data.values())]
+    collector._clear_data = lambda: [lines.difference_update(known) for lines, known in saved]
+    try:
+        collector.flush_data()
+    finally:
+        del collector._clear_data
 
 
 class OwnCoverage:

@@ -33,6 +33,7 @@ class Benchmark(Adapter):
 
     def _start_session(self, config: pytest.Config) -> Any:
         """The plugin stops measuring when it sees signs of xdist. `--isolate` has those, but one worker."""
+        vars(sys.modules["pytest_benchmark.plugin"])["BenchmarkSession"] = self._make_session  # for nested sessions
         with pytest.MonkeyPatch.context() as patch:
             if self._runs_alone(config):
                 patch.setattr(config.option, "dist", "no")
