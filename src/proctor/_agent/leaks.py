@@ -48,9 +48,10 @@ class Leaks:
         self._ended: list[Owner] = []
         self._owners: dict[Identity, Owner] = {}
 
-    def enter(self, owner: Owner) -> None:
+    def enter(self, owner: Owner, has_just_looked: bool = False) -> None:
         """What starts from now on is `owner`'s."""
-        self._scan()
+        if not has_just_looked:
+            self._scan()
         self._running.append(owner)
 
     def leave(self, owner: Owner, ended: bool = False) -> None:

@@ -64,13 +64,14 @@ class Tracker:
 
     def begin(self, test: int, name: str) -> None:
         """The test's setup begins with this."""
-        self.test, self._retries = test, None
-        self._memory = self._memory or inside.own_memory()
-        self._link.queue(messages.TestStarted(test, Real.monotonic()))
-        self.enter("setup")
+        self.test, self.phase = test, "setup"
+        self._retries = self.interruption = None
+        self._causes.clear()
+        self._link.send(messages.TestStarted(test, Real.monotonic()))
         self._link.exit_if_closed()
         self._owners = [Owner(name, "test")]
-        self._leaks.enter(self._owners[0])
+        self._leaks.enter(self._owners[0], has_just_looked=self._memory is not None)  # as the last test ended
+        self._memory = self._memory or inside.own_memory()
         if self._start.timings:
             self._cpu = inside.own_cpu_times()
 
@@ -79,9 +80,9 @@ class Tracker:
         self.phase, self.interruption = phase, None
         if phase == "setup":
             self._causes.clear()  # a plugin may be running the test again
-        else:
+        elif phase == "call":
             self._variables.queue_changes(self._link)
-        if phase == "teardown" and self._is_recallable and self._link.arrived(commands.Recall):
+        elif self._is_recallable and self._link.arrived(commands.Recall):
             self.is_last_test = True
         if (test := self.test if test is None else test) is not None:
             self._link.send(messages.PhaseStarted(test, phase))

@@ -25,12 +25,6 @@ class _Marshal:
     loads = marshal.loads
 
 
-def _flatten(record: Any) -> tuple[Any, ...]:
-    if type(record) in _NESTING:
-        return (_CODES[type(record)], *record[:-1], [(_CODES[type(each)], *each) for each in record[-1]])
-    return (_CODES[type(record)], *record)
-
-
 def _rebuild(flat: tuple[Any, ...]) -> Any:
     kind = _TYPES[flat[0]]
     if kind in _NESTING:
@@ -38,9 +32,12 @@ def _rebuild(flat: tuple[Any, ...]) -> Any:
     return tuple.__new__(kind, flat[1:])
 
 
-def encode(record: tuple[Any, ...]) -> bytes:
+def encode(record: Any) -> bytes:
     """Raises ValueError if a field holds anything but plain data."""
-    body = _Marshal.dumps(_flatten(record), _MARSHAL_VERSION)
+    kind = type(record)
+    if kind in _NESTING:
+        record = (*record[:-1], [(_CODES[type(each)], *each) for each in record[-1]])
+    body = _Marshal.dumps((_CODES[kind], *record), _MARSHAL_VERSION)
     return len(body).to_bytes(4, "little") + body
 
 

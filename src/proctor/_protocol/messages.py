@@ -158,6 +158,8 @@ class Added(NamedTuple):
 
 
 class TestStarted(NamedTuple):
+    """And with it its setup."""
+
     test: int
     clock: float
 

@@ -118,6 +118,7 @@ class Progress:
                     running.add_pass(message)
             case messages.TestStarted():
                 self._begin_test(message.test, _moment(message.clock, now), now)
+                self._begin_phase(message.test, "setup", now)
             case messages.TestFinished():
                 self._finish_test(message, now)
             case messages.Report():

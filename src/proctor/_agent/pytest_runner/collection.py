@@ -101,6 +101,7 @@ class Collection:
         if isinstance(collector, pytest.Session) or (name := self._current) is None:
             return None
         if name in self._start.lost_modules:
+            reports.OwnStatuses.register(self._config)
             return reports.lost_module(collector.nodeid, self._start.lost_modules[name])
         if isinstance(collector, pytest.File):
             if self._only is not None and collector.path not in self._only:

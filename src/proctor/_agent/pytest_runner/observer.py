@@ -89,6 +89,7 @@ class Observer:
         if not self._excusing and tracker.may_excuse(number):
             self._excusing = True
             self._config.pluginmanager.register(_Excuses(self._agent, self._subject))
+            reports.OwnStatuses.register(self._config)
         internals.reset_if_run_before(item)
         self._item, self._name = item, item.nodeid
         tracker.begin(number, self._name)
@@ -117,6 +118,7 @@ class Observer:
         self._link.send(messages.PhaseRaised())
         if tracker.interruption:
             self._config.pluginmanager.register(_TimeoutReport(tracker.interruption.text))
+            reports.OwnStatuses.register(self._config)
         if tracker.is_last_test:
             internals.choose_teardown_late(item.session, lambda _: None)
         if tracker.ends_run:
@@ -140,30 +142,15 @@ class Observer:
         if (test := self._subject(report)) is None:
             return
         phase: Any = report.when if report.when in ("setup", "teardown") else "call"
-        if reports.is_bare(report):
-            # The later phases of a test have the same location and keywords as its setup.
-            data = (report.start, report.stop, (report.location, report.keywords) if phase == "setup" else None)
+        if passed := reports.pass_message(test, phase, report):
             try:
-                self._link.queue(messages.Passed(test, phase, report.duration, data))
+                self._link.queue(passed)
             except ValueError:
-                self._link.queue(messages.Passed(test, phase, report.duration, plain(data)))
+                self._link.queue(passed._replace(data=plain(passed.data)))
         elif not (self._tracker.ends_run and reports.verdict_of(report)):  # a test that was cut short has not failed
             self._tracker.send_report(reports.test_message(test, phase, report, self._config))
         if phase == "teardown" and test != self._tracker.test:
             self._link.send(messages.TestFinished(test, True))
-
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_report_teststatus(self, report: pytest.TestReport) -> tuple[str, str, Any] | None:
-        return None if report.outcome == "passed" else reports.status_of(report)
-
-    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        """pytest shows the tracebacks only of the failures that count."""
-        failures = [each for each in terminalreporter.stats.get("quarantined", ()) if each.longrepr]
-        if failures and self._config.getoption("tbstyle", "") != "no":
-            terminalreporter.write_sep("=", "QUARANTINED", yellow=True)
-            for report in failures:
-                terminalreporter.write_sep("_", report.head_line or report.nodeid, yellow=True)
-                terminalreporter.write_line(report.longreprtext)
 
     def pytest_warning_recorded(
         self, warning_message: warnings.WarningMessage, when: str, nodeid: str, location: Any

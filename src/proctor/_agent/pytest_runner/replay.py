@@ -70,6 +70,7 @@ class Replay:
             case replay.Module(data):
                 self._module(data)
             case replay.LostModule(name, text) if name not in self._collection.reported:
+                reports.OwnStatuses.register(self._config)
                 self._hook.pytest_collectreport(report=reports.lost_module(name, text))
             case replay.WarningRecorded(data):
                 self._warning(*data)
@@ -119,13 +120,15 @@ class Replay:
         keywords: Any = {}
         for sent in record.reports:
             match sent:
-                case messages.Passed(_, phase, duration, (start, stop, identity)):
+                case messages.Passed(_, phase, duration, (start, stop, identity, extras)):
                     location, keywords = identity or (location, keywords)
                     passed = pytest.TestReport(
                         name, location, keywords, "passed", None, phase, (), duration, start, stop
                     )
+                    vars(passed).update(extras or ())
                     made.append(passed)
                 case messages.Report():
+                    reports.OwnStatuses.register(self._config)
                     made.append(reports.rebuild(sent.data, self._config))
                     location, keywords = made[-1].location, made[-1].keywords
                 case replay.MissingReport():
@@ -142,6 +145,7 @@ class Replay:
     ) -> list[pytest.TestReport]:
         """The reports that a process did not live to send."""
         self._adapters.process_died(self._config)
+        reports.OwnStatuses.register(self._config)
         teardown = pytest.TestReport(test.id, location, keywords, "passed", None, "teardown")
         if missing.verdict is None:
             return [teardown]

@@ -14,19 +14,27 @@ from ..tracker import LONGEST_DETAIL, LONGEST_MESSAGE
 from . import internals
 
 _LONGEST_REPLAYED = 1_000_000  # characters of each section of a failure's output
-_BARE_FIELDS = len(vars(pytest.TestReport("", ("", 0, ""), {}, "passed", None, "call")))
+_SCALARS = frozenset({str, int, float, bool, type(None)})
+_USUAL_FIELDS = frozenset(vars(pytest.TestReport("", ("", 0, ""), {}, "passed", None, "call")))
 _WORDS = {"crashed": ("C", "CRASHED"), "timeout": ("T", "TIMEOUT")}
 
 
-def is_bare(report: pytest.TestReport) -> bool:
-    """Whether it is a pass with nothing attached, which its times alone can rebuild."""
-    return (
-        report.outcome == "passed"
-        and len(report.__dict__) == _BARE_FIELDS
-        and not (report.sections or report.user_properties or report.longrepr)
-        and type(report) is pytest.TestReport
-        and type(report.duration) is type(report.start) is type(report.stop) is float
-    )
+def pass_message(test: int, phase: messages.TestPhase, report: pytest.TestReport) -> messages.Passed | None:
+    """None unless it is a pass with no more attached than a few numbers and words, such as a count of reruns."""
+    if report.outcome != "passed" or report.sections or report.user_properties or report.longrepr:
+        return None
+    if (
+        type(report) is not pytest.TestReport
+        or not type(report.duration) is type(report.start) is type(report.stop) is float
+    ):
+        return None
+    fields, extras = report.__dict__, None
+    if len(fields) != len(_USUAL_FIELDS):
+        extras = {name: fields[name] for name in fields.keys() - _USUAL_FIELDS}
+        if "wasxfail" in extras or "proctor_excuse" in extras or not _SCALARS.issuperset(map(type, extras.values())):
+            return None
+    identity = (report.location, report.keywords) if phase == "setup" else None  # the later phases have the same
+    return messages.Passed(test, phase, report.duration, (report.start, report.stop, identity, extras))
 
 
 def excuse(report: pytest.TestReport, reason: Literal["retry", "quarantine"]) -> None:
@@ -160,13 +168,30 @@ def verdict_of(report: object) -> str | None:
     return getattr(report, "proctor_verdict", None)
 
 
-def status_of(report: pytest.TestReport) -> tuple[str, str, Any] | None:
-    """How the terminal shows the reports that are proctor's own."""
-    match vars(report).get("proctor_excuse"):
-        case "retry":
-            return "rerun", "R", ("RERUN", {"yellow": True})
-        case "quarantine":
-            return "quarantined", "Q", ("QUARANTINED", {"yellow": True})
-    if report.failed and (words := _WORDS.get(verdict_of(report) or "")):
-        return "failed" if report.when == "call" else "error", *words
-    return None
+class OwnStatuses:
+    """Shows the reports that are proctor's own on the terminal. It joins the session when the first of them does."""
+
+    @classmethod
+    def register(cls, config: pytest.Config) -> None:
+        if not config.pluginmanager.has_plugin("proctor-statuses"):
+            config.pluginmanager.register(cls(), "proctor-statuses")
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_report_teststatus(self, report: pytest.TestReport) -> tuple[str, str, Any] | None:
+        match vars(report).get("proctor_excuse"):
+            case "retry":
+                return "rerun", "R", ("RERUN", {"yellow": True})
+            case "quarantine":
+                return "quarantined", "Q", ("QUARANTINED", {"yellow": True})
+        if words := _WORDS.get(verdict_of(report) or ""):
+            return ("failed" if report.when == "call" else "error", *words) if report.failed else None
+        return None
+
+    def pytest_terminal_summary(self, terminalreporter: Any, config: pytest.Config) -> None:
+        """pytest shows the tracebacks only of the failures that count."""
+        failures = [each for each in terminalreporter.stats.get("quarantined", ()) if each.longrepr]
+        if failures and config.getoption("tbstyle", "") != "no":
+            terminalreporter.write_sep("=", "QUARANTINED", yellow=True)
+            for report in failures:
+                terminalreporter.write_sep("_", report.head_line or report.nodeid, yellow=True)
+                terminalreporter.write_line(report.longreprtext)
