@@ -2,14 +2,14 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from proctor._model.summary import Incident
 from proctor._model.text import show_duration
 
 
-@dataclass(eq=False)
-class _Deadline:
+class _Deadline(Struct, eq=False):
     seconds: float
     due: float
     reported: bool = False

@@ -2,8 +2,9 @@
 
 import os
 from collections import defaultdict
-from dataclasses import dataclass, field
 from typing import Any, Literal
+
+from msgspec import Struct
 
 from proctor._engine.environment import Environment
 from proctor._engine.pool import Pool
@@ -25,8 +26,7 @@ from proctor._worker.process import Process
 _HOPELESS_AFTER = 3  # tests in a row whose process a longer-lived fixture's setup has ended
 
 
-@dataclass(eq=False)
-class Session:
+class Session(Struct, eq=False):
     """What the dispatcher remembers of one process."""
 
     number: int
@@ -45,7 +45,7 @@ class Session:
     is_explained: bool = False  # it has shown a reason for a status other than 0
     finished: messages.Finished | None = None
     workeroutput: dict[str, Any] | None = None
-    added: dict[int, Test] = field(default_factory=dict)  # by the negative number that its agent gave each
+    added: dict[int, Test] = {}  # by the negative number that its agent gave each
 
 
 class Sessions:

@@ -3,8 +3,9 @@
 import contextlib
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from proctor._engine.command import as_test, start_command
 from proctor._engine.environment import Environment
@@ -27,8 +28,7 @@ class TrialResult(NamedTuple):
     output: str  # the end of it, where the trial went badly
 
 
-@dataclass
-class _Trial:
+class _Trial(Struct):
     arm: str
     log: str
     load: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)

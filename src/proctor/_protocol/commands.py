@@ -1,7 +1,5 @@
 """From the supervisor to an agent."""
 
-from __future__ import annotations
-
 from typing import Any, Literal, NamedTuple
 
 from .messages import TestPhase

@@ -1,7 +1,5 @@
 """From an agent to the supervisor. Times named `clock` are readings of `time.monotonic`."""
 
-from __future__ import annotations
-
 from typing import Any, Literal, NamedTuple
 
 TestPhase = Literal["setup", "call", "teardown"]

@@ -1,7 +1,5 @@
 """The records that a lead replays into its runner's reporting. A `worker` is the number of one worker process."""
 
-from __future__ import annotations
-
 from typing import Any, Literal, NamedTuple
 
 from .messages import Passed, Report, TestPhase

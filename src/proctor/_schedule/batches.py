@@ -2,7 +2,8 @@
 
 from collections import deque
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from proctor._schedule.catalog import Test
 from proctor._schedule.selection import group_key
@@ -11,8 +12,7 @@ from proctor._store.durations import SLOW_TEST
 Kind = tuple[int, int | None]  # what a worker needs in order to take a batch: so many GPUs, and perhaps this slot
 
 
-@dataclass(eq=False)
-class Batch:
+class Batch(Struct, eq=False):
     tests: deque[Test] = field(default_factory=deque)
     divisible: bool = False  # several workers may share it
     fresh: bool = False  # it gets a new process, which runs nothing else

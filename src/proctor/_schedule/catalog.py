@@ -3,7 +3,8 @@
 import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from proctor._model.overrides import OptionResolver
 from proctor._model.settings import TestOptions
@@ -13,8 +14,7 @@ from proctor._protocol.messages import CollectedTest
 Positions = dict[int, int] | range
 
 
-@dataclass(slots=True, eq=False)
-class Test:
+class Test(Struct, eq=False):
     """One selected test. It never changes."""
 
     __test__ = False

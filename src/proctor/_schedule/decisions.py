@@ -1,15 +1,15 @@
 """What the scheduler answers with. A `worker` is the number of one process, and a `slot` is the place that it fills."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from proctor._schedule.catalog import Test
 from proctor._schedule.selection import Selection
 
 
-@dataclass(frozen=True)
-class Assignment:
+class Assignment(Struct, frozen=True):
     """What a process is started for.
 
     - suite: collect the suite, and run one shared batch after another.
@@ -28,16 +28,14 @@ class Assignment:
     reports: bool = False  # it is a serial lead that knows of all tests so far, and so can print the final report
 
 
-@dataclass(frozen=True)
-class StartWorker:
+class StartWorker(Struct, frozen=True):
     worker: int
     slot: int
     assignment: Assignment
     delay: float = 0.0
 
 
-@dataclass(frozen=True)
-class AddTests:
+class AddTests(Struct, frozen=True):
     """They join the run. This comes before any other decision that names them."""
 
     tests: Sequence[Test]
@@ -46,8 +44,7 @@ class AddTests:
     selection: Selection | None = None
 
 
-@dataclass(frozen=True)
-class TellSelection:
+class TellSelection(Struct, frozen=True):
     """To a serial lead, ahead of its tests."""
 
     worker: int
@@ -55,8 +52,7 @@ class TellSelection:
     total: int
 
 
-@dataclass(frozen=True)
-class GiveTests:
+class GiveTests(Struct, frozen=True):
     worker: int
     tests: Sequence[Test]
     positions: list[int]
@@ -64,53 +60,45 @@ class GiveTests:
     last: bool
 
 
-@dataclass(frozen=True)
-class GiveHint:
+class GiveHint(Struct, frozen=True):
     worker: int
     position: int | None
 
 
-@dataclass(frozen=True)
-class CollectModule:
+class CollectModule(Struct, frozen=True):
     worker: int
     module: str
 
 
-@dataclass(frozen=True)
-class RecallTests:
+class RecallTests(Struct, frozen=True):
     worker: int
     last: bool  # the worker is to finish
 
 
-@dataclass(frozen=True)
-class SkipTest:
+class SkipTest(Struct, frozen=True):
     """It stays `not_run`."""
 
     test: Test
     devices: int | None  # how many GPUs there are, if it needs more; None if a process did not collect it
 
 
-@dataclass(frozen=True)
-class FailedStart:
+class FailedStart(Struct, frozen=True):
     count: int  # in a row, in this slot
     given_up: bool
 
 
-@dataclass(frozen=True)
-class FatalImport:
+class FatalImport(Struct, frozen=True):
     module: str
     given_up: bool
 
 
-@dataclass(frozen=True)
-class BlameTest:
+class BlameTest(Struct, frozen=True):
     """New processes keep dying just before it, so the death is taken for its own."""
 
     test: Test
 
 
-@dataclass(frozen=True)
-class TooManyRestarts:
+class TooManyRestarts(Struct, frozen=True):
     limit: int
 
 

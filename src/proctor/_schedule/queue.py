@@ -2,14 +2,14 @@
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from proctor._schedule.batches import Batch, Kind
 from proctor._schedule.catalog import Test
 
 
-@dataclass(eq=False)
-class Holding:
+class Holding(Struct, eq=False):
     """What one worker process has been given."""
 
     kinds: tuple[Kind, ...] = ()  # of the shared batches that it may take

@@ -1,8 +1,9 @@
 """Who is to blame for a death outside a test, and when to stop trying."""
 
 from collections import Counter
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from proctor._schedule.catalog import Test
 from proctor._schedule.decisions import Assignment, BlameTest, FailedStart, FatalImport
@@ -11,8 +12,7 @@ _MOST_FAILED_STARTS = 5  # in a row, after which a slot is given up; a timeout c
 _FIRST_BACKOFF = 0.1  # seconds before the second start; it doubles
 
 
-@dataclass(frozen=True)
-class Exit:
+class Exit(Struct, frozen=True):
     """How a process ended, as far as scheduling cares."""
 
     how: Literal["clean", "stopped", "crashed", "killed", "timeout"]  # stopped: by proctor; killed: by SIGKILL

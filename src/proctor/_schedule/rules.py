@@ -1,14 +1,14 @@
 """All that is fixed about a run before its tests are scheduled."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from proctor._model.settings import Settings
 from proctor._protocol.messages import CollectedTest
 
 
-@dataclass(frozen=True)
-class Rules:
+class Rules(Struct, frozen=True):
     settings: Settings
     workers: int  # 0 is serial: one lead after another runs the tests
     dist: str = "load"
@@ -23,8 +23,8 @@ class Rules:
     first: Sequence[str] = ()  # as in `Job`
     choose: Callable[[Sequence[CollectedTest]], Sequence[int]] | None = None  # the caller's own share of the tests
     seed_may_differ: bool = False  # the hash seed is the user's own, so the other shards may have another
-    durations: Mapping[str, float] = field(default_factory=dict)  # of slow tests and modules in earlier runs
-    shard_durations: Mapping[str, float] = field(default_factory=dict)  # from --shard-by
+    durations: Mapping[str, float] = {}  # of slow tests and modules in earlier runs
+    shard_durations: Mapping[str, float] = {}  # from --shard-by
 
     @property
     def serial(self) -> bool:

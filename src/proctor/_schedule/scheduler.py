@@ -1,8 +1,9 @@
 """The scheduler: one method for each thing that can happen, which returns what is to be done about it."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Literal
+
+from msgspec.structs import replace
 
 from proctor._model.overrides import OptionResolver
 from proctor._protocol.messages import Collected, CollectedTest, Listed

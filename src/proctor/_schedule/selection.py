@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from proctor._model import shards
 from proctor._model.summary import Shard
@@ -11,11 +13,10 @@ from proctor._protocol.messages import CollectedTest
 from proctor._schedule.rules import Rules
 
 
-@dataclass(frozen=True)
-class Selection:
+class Selection(Struct, frozen=True):
     positions: Sequence[int]  # of the tests to run, in order
     lanes: Sequence[int] = ()  # the slot that must run each, where the order names several workers
-    absent: list[str] = field(default_factory=list)  # ids in the order that were not collected
+    absent: list[str] = []  # ids in the order that were not collected
     shard: Shard | None = None
 
 

@@ -3,7 +3,8 @@
 import itertools
 from collections import Counter
 from collections.abc import Collection, Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from proctor._schedule.batches import Batch
 from proctor._schedule.collector import Collector

@@ -1,7 +1,8 @@
 """What the scheduler remembers of each process."""
 
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from proctor._schedule.catalog import Positions
 from proctor._schedule.decisions import Assignment
@@ -11,8 +12,7 @@ AHEAD = 0.05  # seconds' worth of quick tests that a worker holds, so that it ne
 _RUNNER_OVERHEAD = 0.0003  # seconds a test
 
 
-@dataclass(eq=False)
-class Worker:
+class Worker(Struct, eq=False):
     number: int
     slot: int
     assignment: Assignment

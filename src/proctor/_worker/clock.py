@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Literal
+
+from msgspec import Struct
 
 from proctor._model.settings import DEFAULT_TIMEOUT, Settings
 from proctor._model.text import clean
@@ -15,8 +16,7 @@ _SHORTEST_BETWEEN = 5.0  # seconds for the runner's own work between phases, how
 _CLOSING, _EXIT = 600.0, 60.0
 
 
-@dataclass(frozen=True)
-class Stop:
+class Stop(Struct, frozen=True):
     """Why the whole run is to end early."""
 
     kind: Literal["deadline", "interrupt", "terminate"]
@@ -24,20 +24,18 @@ class Stop:
     repeated: bool = False  # the user has asked more than once
 
 
-@dataclass(frozen=True, slots=True)
-class Now:
+class Now(Struct, frozen=True):
     clock: float  # seconds, not counting suspensions
     elapsed: float  # since the run began
     origin: float  # `time.monotonic` when the run began
     stop: Stop | None = None
 
 
-@dataclass(frozen=True)
-class Limits:
+class Limits(Struct, frozen=True):
     """In seconds, where 0 is no limit."""
 
     settings: Settings
-    bounds: Mapping[str, float] = field(default_factory=dict)  # as `Job.limits`
+    bounds: Mapping[str, float] = {}  # as `Job.limits`
     configured: tuple[float, bool] | None = None  # as `messages.Configured.timeout`
 
     @property

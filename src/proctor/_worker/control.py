@@ -5,8 +5,9 @@ Watching -> Inspecting -> WindingDown                       Ctrl-C, or the deadl
 any of them -> Terminating -> Exited                        it has ended, or is being ended
 """
 
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from proctor._model.summary import Incident
 from proctor._worker.events import Reason
@@ -14,21 +15,18 @@ from proctor._worker.snapshot import Snapshot
 from proctor._worker.steps import Task
 
 
-@dataclass(frozen=True)
-class Watching:
+class Watching(Struct, frozen=True):
     pass
 
 
-@dataclass(frozen=True)
-class Inspecting:
+class Inspecting(Struct, frozen=True):
     reason: Reason
     clock_starts: int  # if the clock has started anew by the end, the process was not stuck
     task: Task[Snapshot]
     then_ends: bool = False  # it has had its chance to react
 
 
-@dataclass
-class Interrupting:
+class Interrupting(Struct):
     """An exception is being raised in the test."""
 
     reason: Reason
@@ -40,8 +38,7 @@ class Interrupting:
     answered: bool = False
 
 
-@dataclass
-class WindingDown:
+class WindingDown(Struct):
     """The run is being stopped, and the process may still end by itself."""
 
     reason: Reason
@@ -50,13 +47,11 @@ class WindingDown:
     has_heard: bool = False  # of a Ctrl-C
 
 
-@dataclass(frozen=True)
-class Terminating:
+class Terminating(Struct, frozen=True):
     task: Task[list[Any]]
 
 
-@dataclass(frozen=True)
-class Exited:
+class Exited(Struct, frozen=True):
     pass
 
 

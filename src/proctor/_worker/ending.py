@@ -3,8 +3,9 @@
 import errno
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, Literal
+
+from msgspec import Struct
 
 from proctor._model.summary import Incident
 from proctor._os import keepers, processes
@@ -27,8 +28,7 @@ _KEEPER_PATIENCE = 2.0  # seconds for the keeper to say that the process has sta
 _GPU_PATIENCE = 30.0  # seconds for the driver to take back a dead process's memory
 
 
-@dataclass(frozen=True)
-class Termination:
+class Termination(Struct, frozen=True):
     reason: events.Reason | None  # None if it ended by itself
     seen: Snapshot | None = None
     incident: Incident | None = None

@@ -1,8 +1,9 @@
 """What a worker tells its owner. It also passes on those of the agent's messages that concern more than itself."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from proctor._model.summary import Attempt, Incident
 from proctor._protocol.messages import Passed, Report
@@ -16,16 +17,14 @@ from proctor._worker.snapshot import Snapshot
 Reason = Literal["timeout", "memory", "deadline", "signal", "dismissed"]  # why proctor stepped in
 
 
-@dataclass(slots=True)
-class TestBegan:
+class TestBegan(Struct):
     __test__ = False
 
     test: Test
     at: float
 
 
-@dataclass(slots=True)
-class TestEnded:
+class TestEnded(Struct):
     __test__ = False
 
     test: Test
@@ -37,19 +36,16 @@ class TestEnded:
     missing: MissingReport | None = None  # what its process did not live to report
 
 
-@dataclass(frozen=True)
-class Happened:
+class Happened(Struct, frozen=True):
     incident: Incident
     announce: bool = False  # say so at once, rather than only in the final report
 
 
-@dataclass(frozen=True)
-class Slow:
+class Slow(Struct, frozen=True):
     text: str
 
 
-@dataclass(frozen=True)
-class Seen:
+class Seen(Struct, frozen=True):
     """By `proctor.testing`, or by an adapter for a plugin."""
 
     what: str
@@ -58,8 +54,7 @@ class Seen:
     facts: dict[str, str | float | None]
 
 
-@dataclass(frozen=True)
-class FixtureTried:
+class FixtureTried(Struct, frozen=True):
     """The setup of a fixture that lasts longer than a test."""
 
     name: str
@@ -67,15 +62,13 @@ class FixtureTried:
     trouble: str  # how it crashed or timed out; empty if it did neither
 
 
-@dataclass(frozen=True)
-class QueueClaimed:
+class QueueClaimed(Struct, frozen=True):
     """Recalled tests that the process can no longer begin, though it has not answered yet."""
 
     tests: list[int]
 
 
-@dataclass(frozen=True)
-class CutShort:
+class CutShort(Struct, frozen=True):
     """What a process was doing when the whole run was stopped."""
 
     subject: str | None
@@ -87,8 +80,7 @@ class CutShort:
     snapshot: Snapshot
 
 
-@dataclass(frozen=True)
-class WorkerExit:
+class WorkerExit(Struct, frozen=True):
     """The process is gone, and so is its tree but for `left`."""
 
     status: ExitStatus | None  # how it ended; None if proctor ended it

@@ -3,7 +3,8 @@
 import re
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from proctor._model.settings import LeakMode, Settings
 from proctor._model.summary import Incident, Phase
@@ -18,8 +19,7 @@ from proctor._worker.steps import Steps
 _SETTLE, _SETTLE_BUSY = 0.06, 0.5  # seconds for what is left to follow its parent; more if it is still running
 
 
-@dataclass(frozen=True)
-class Leak:
+class Leak(Struct, frozen=True):
     owner: str
     kept: bool  # until the run ends
 
@@ -69,16 +69,15 @@ def without_allowed(tree: list[ProcessInfo], patterns: Sequence[str]) -> list[Pr
     return [each for each in tree if each.pid not in allowed]
 
 
-@dataclass
-class Leftovers:
+class Leftovers(Struct):
     """What is still in the tree of a process that has ended, or is to be ended."""
 
     process: Process
     worker: str
     settings: Settings
     leaks: Leaks
-    owners: Mapping[Identity, Owned] = field(default_factory=dict)
-    shared: set[Identity] = field(default_factory=set)  # left by a session, and perhaps serving other workers
+    owners: Mapping[Identity, Owned] = {}
+    shared: set[Identity] = set()  # left by a session, and perhaps serving other workers
 
     def judge(self, subject: str | None, phase: Phase, shares: bool) -> Steps[list[Incident]]:
         """After a proper exit, what is still there is a leak. With `shares`, what the session left is judged later."""

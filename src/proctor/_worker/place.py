@@ -1,10 +1,9 @@
 """Where a worker stands in its run."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 
-@dataclass(frozen=True)
-class Place:
+class Place(Struct, frozen=True):
     name: str  # "gw0", or "main"
     title: str  # in sentences: "gw0", or "pytest"
     root: str

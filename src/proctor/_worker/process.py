@@ -1,8 +1,9 @@
 """A process under a keeper, and the connection to the agent in it, if it has one."""
 
 from collections.abc import Collection, Container
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from proctor._os import keepers, processes
 from proctor._os.keepers import Keeper
@@ -11,8 +12,7 @@ from proctor._protocol import messages
 from proctor._worker.channel import Channel
 
 
-@dataclass(frozen=True, slots=True)
-class ExitStatus:
+class ExitStatus(Struct, frozen=True):
     """Death is learnt from the parent's `wait`, never from a closed connection, which a forked child may hold open."""
 
     status: int | None  # None if it never started, or its end was not seen

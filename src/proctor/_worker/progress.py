@@ -1,8 +1,9 @@
 """Follows what an agent says: what its process is doing, which clock that sets, and how each test goes."""
 
-import dataclasses
 from collections.abc import Iterable
 from typing import Any, Literal
+
+from msgspec.structs import replace
 
 from proctor._model.overrides import NO_OPTIONS
 from proctor._model.summary import Activity, Attempt, Incident
@@ -169,7 +170,7 @@ class Progress:
                 self.pid = message.pid
                 self._wait(now)
             case messages.Configured():
-                self.limits = dataclasses.replace(self.limits, configured=message.timeout)
+                self.limits = replace(self.limits, configured=message.timeout)
             case messages.Ready():
                 self._enter(Collecting(), self.limits.settings.startup_timeout, now)
             case messages.Collected() | messages.Listed():

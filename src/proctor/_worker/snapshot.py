@@ -3,7 +3,8 @@
 import os
 import re
 import textwrap
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from proctor._model.summary import Process, Stall
 from proctor._model.text import shorten
@@ -16,14 +17,13 @@ _MOST_LISTED = 60
 _LONGEST_COMMAND = 300
 
 
-@dataclass
-class Snapshot:
-    processes: list[Process] = field(default_factory=list)
+class Snapshot(Struct):
+    processes: list[Process] = []
     stall: Stall | None = None
     figures: str = ""  # from which the stall was judged
-    hints: list[str] = field(default_factory=list)
+    hints: list[str] = []
     last_stack: str = ""  # as the process itself dumped it
-    output: dict[str, str] = field(default_factory=dict)
+    output: dict[str, str] = {}
     in_debugger: bool = False
     lacks_stack: bool = False  # the runner's could not be read from outside
 

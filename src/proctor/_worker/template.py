@@ -3,15 +3,15 @@
 import contextlib
 import os
 from collections.abc import Container
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from proctor._os.keepers import Keeper, Launch
 from proctor._protocol import codec, commands, messages
 from proctor._worker.process import ExitStatus, Process
 
 
-@dataclass(frozen=True)
-class ForkRequest:
+class ForkRequest(Struct, frozen=True):
     process: Process
     launch: Launch  # without `variables`
     variables: dict[str, str]  # that are set only after the fork

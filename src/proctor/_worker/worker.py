@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Container, Iterable
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from proctor._model.summary import Incident
 from proctor._model.text import show_duration
