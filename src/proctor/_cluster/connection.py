@@ -121,7 +121,6 @@ class Connection:
         except Exception as error:  # Dask has no one type for a bad address, a closed port and missing certificates
             raise UsageError(f"--cluster: no Dask scheduler answers at {self._address} ({_cause(error)})") from None
         try:
-            self._client.subscribe_topic(task.TOPIC, self._on_event)
             while True:
                 await self._look_at_workers()
                 await asyncio.sleep(_POLL)
@@ -157,6 +156,7 @@ class Connection:
         return dict(await self._client.run(function, *args, workers=addresses, on_error="return"))
 
     async def _admit(self, addresses: list[str]) -> None:
+        self._client.subscribe_topic(task.TOPIC, self._on_event)  # anew, since a lost connection ends it
         found = await asyncio.gather(*map(self._describe, addresses))
         described = {address: each for address, each in zip(addresses, found, strict=True) if each}
         await self._send_project(described)

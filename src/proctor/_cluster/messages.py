@@ -3,14 +3,16 @@
 import pickle
 import struct
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from proctor._engine.trials import TrialResult
 from proctor._model.events import Event
 from proctor._model.job import Job
 from proctor._model.settings import Settings
 from proctor._model.summary import Incident, Summary
 from proctor._protocol.messages import CollectedTest
+
+if TYPE_CHECKING:  # a Dask worker has no use for the engine
+    from proctor._engine.trials import TrialResult
 
 _LENGTH = struct.Struct("!Q")
 
@@ -103,7 +105,7 @@ class WantsTrials(NamedTuple):
 
 
 class Tried(NamedTuple):
-    results: list[TrialResult]
+    results: list["TrialResult"]
 
 
 class Finished(NamedTuple):
