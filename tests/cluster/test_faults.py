@@ -180,8 +180,8 @@ def refusal(project, *args, **options):
     started = time.monotonic()
     result = project.write({"test_a.py": "def test_a(): pass"}).run(*args, **options).expect(4)
     assert time.monotonic() - started < 30
-    assert "Traceback" not in result.output
-    return result.summary["reason"]
+    [line] = result.output.splitlines()
+    return line
 
 
 @pytest.mark.thorough
@@ -193,6 +193,21 @@ def test_a_scheduler_that_is_not_there(project, listens):
             port.listen()
         address = f"127.0.0.1:{port.getsockname()[1]}"
         assert f"no Dask scheduler answers at {address}" in refusal(project, "--cluster", address)
+
+
+@pytest.mark.thorough
+def test_workers_that_stay_busy_are_not_waited_for_without_end(project, new_cluster):
+    from distributed import Client
+
+    cluster = new_cluster()
+    cluster.add_worker()
+    project.write({"test_a.py": "def test_a(): pass"})
+    with Client(cluster.wait_for_workers().address) as client:
+        busy = client.submit(time.sleep, 200)
+        wait_for(lambda: any(client.processing().values()))
+        result = project.run("--cluster", cluster.file, "--startup-timeout=2").expect(1)
+        assert not busy.done()
+    assert "was free within 2s" in result.summary["reason"]
 
 
 @pytest.mark.thorough

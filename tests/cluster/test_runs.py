@@ -91,6 +91,9 @@ def test_a_suite_is_one_run_in_copies_of_the_project(project, cluster, trail):
     assert 'line-rate="1"' in project.read("coverage.xml")
     assert "sending the project" in result.output
 
+    project.proctor("report", "--html", trail.path / "run.html").expect(0)
+    assert all(f"{host}/main" in (trail.path / "run.html").read_text("utf-8") for host in hosts_of(result))
+
     again = project.run("--cluster", cluster.address, trail.option, "--lf", "--recheck", env=env).expect(1)
     assert "sending the project" not in again.output
     assert again.verdicts == {"test_a.py::test_fails": "failed", "test_a.py::test_dies": "crashed"}

@@ -20,5 +20,5 @@ def cluster_hosts(settings: Settings, engine: Engine, terminal: Terminal) -> Ite
     from proctor._cluster.cluster import connect
     from proctor._cluster.experiments import Experiments
 
-    with connect(settings.cluster, terminal) as cluster:
+    with connect(settings, engine, terminal) as cluster:
         yield Experiments(cluster, engine)

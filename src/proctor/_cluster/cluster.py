@@ -2,7 +2,6 @@
 
 import contextlib
 import queue
-import time
 from collections.abc import Iterator
 from typing import Protocol
 
@@ -11,10 +10,11 @@ from msgspec.structs import replace
 from proctor._cluster.hosts import MOST_RERUNS, Heard, Host, Joined, News, Notice
 from proctor._cluster.messages import Collected, Command, Finished, Lost, Message, Ready, Refused, Tried, Unfit
 from proctor._cluster.project import Project
+from proctor._engine.engine import Engine
 from proctor._model.errors import UsageError
 from proctor._model.settings import Settings
 from proctor._model.summary import Incident
-from proctor._model.text import plural
+from proctor._model.text import plural, show_duration
 from proctor._os import gpus
 from proctor._report.terminal.console import Terminal
 
@@ -40,33 +40,39 @@ class NoWorkers(Exception):
 
 
 @contextlib.contextmanager
-def connect(name: str, terminal: Terminal) -> Iterator["Cluster"]:
-    """`name` is the value of `--cluster`. Raises UsageError."""
+def connect(settings: Settings, engine: Engine, terminal: Terminal) -> Iterator["Cluster"]:
+    """Raises UsageError if there is no scheduler, or it has no worker that can run proctor."""
     try:
         from proctor._cluster.connection import Connection, scheduler_address
     except ImportError as error:
         raise UsageError(f"--cluster needs Dask ({error}); run: pip install 'pytest-proctor[cluster]'") from None
-    address = scheduler_address(name)
+    address = scheduler_address(settings.cluster or "")
     with contextlib.closing(Connection(address, Project())) as connection:
-        yield Cluster(address, connection, terminal)
+        cluster = Cluster(address, connection, terminal, settings.startup_timeout)
+        while not (engine.interrupted or cluster.take_first_news()):
+            pass
+        yield cluster
 
 
 class Cluster:
-    def __init__(self, address: str, link: Link, terminal: Terminal) -> None:
+    def __init__(self, address: str, link: Link, terminal: Terminal, patience: float = 0.0) -> None:
+        """`patience` is how long all the workers may be busy with other people's tasks; 0 is no limit."""
         self.hosts: dict[Host, None] = {}  # the live ones, as an ordered set
         self.idle: dict[Host, None] = {}
-        self.notes: list[str] = []  # for the run's record
+        self.notes: dict[str, None] = {}  # for the run's record
         self.most_hosts = 0  # at any one time
         self.terminal = terminal
-        self._address, self._link = address, link
+        self._address, self._link, self._patience = address, link, patience
+        self._working: set[Host] = set()
         self._unfit: dict[Host, list[Incident]] = {}
         self._declares_gpus = False
         self._losses_in_a_row = 0
-        self._empty_since = self._silent_since = time.monotonic()
+        self._empty_ticks = self._busy_ticks = 0  # unlike a clock, these stand still while proctor is suspended
 
     def start(self, host: Host, command: Command) -> None:
         """Give work to an idle host."""
         del self.idle[host]
+        self._working.add(host)
         self.send(host, command)
 
     def send(self, host: Host, command: Command) -> None:
@@ -76,27 +82,38 @@ class Cluster:
         self.terminal.print(f"proctor: {text}")
 
     def note(self, text: str) -> None:
-        self.say(text)
-        self.notes.append(text)
+        if text not in self.notes:
+            self.say(text)
+        self.notes[text] = None
+
+    def take_first_news(self) -> bool:
+        """Returns whether it has come. It is never a host's message."""
+        return self._take_next() is not None
 
     def receive(self) -> Iterator[Heard]:
         """What has come, after a short wait if nothing has. Raises UsageError or NoWorkers."""
-        self._check_workers()
-        news = self._link.news
-        with contextlib.suppress(queue.Empty):
-            for _ in range(news.qsize() or 1):
-                match item := news.get(timeout=_TICK):
-                    case Heard(host, message):
-                        self._heard(host, message)
-                        yield item
-                    case Joined(hosts):
-                        self._join(hosts)
-                    case Notice(text, kept=True):
-                        self.note(text)
-                    case Notice(text):
-                        self.say(text)
-                    case Exception():
-                        raise item
+        for _ in range(self._link.news.qsize() or 1):
+            if isinstance(news := self._take_next(), Heard):
+                yield news
+
+    def _take_next(self) -> News | None:
+        try:
+            news = self._link.news.get(timeout=_TICK)
+        except queue.Empty:
+            self._check_workers()
+            return None
+        match news:
+            case Heard(host, message):
+                self._heard(host, message)
+            case Joined(hosts):
+                self._join(hosts)
+            case Notice(text, kept=True):
+                self.note(text)
+            case Notice(text):
+                self.say(text)
+            case Exception():
+                raise news
+        return news
 
     def settings_for(self, host: Host, settings: Settings) -> Settings:
         """Where workers declare GPUs, each sees its own and no other."""
@@ -123,7 +140,6 @@ class Cluster:
         self._declares_gpus = self._declares_gpus or any(host.gpus for host in hosts)
 
     def _heard(self, host: Host, message: Message) -> None:
-        self._silent_since = float("inf")
         match message:
             case Ready() | Finished() | Refused():
                 self.idle[host] = None
@@ -134,21 +150,22 @@ class Cluster:
                 del self.hosts[host]
                 self.idle.pop(host, None)
                 self._losses_in_a_row += 1
+        if isinstance(message, Finished | Refused | Unfit | Lost):
+            self._working.discard(host)
         if isinstance(message, Collected | Tried | Finished):
             self._losses_in_a_row = 0
 
     def _check_workers(self) -> None:
-        now = time.monotonic()
+        """After a tick without news."""
         if self._losses_in_a_row > (MOST_RERUNS + 1) * self.most_hosts:  # a nanny restarts its worker for ever
-            self._losses_in_a_row = 0
             raise NoWorkers("workers are lost again and again, and none gets any work done")
-        if self.hosts and now - self._silent_since > _BUSY_NOTICE_AFTER:
-            self._silent_since = float("inf")
-            self.say("no worker has begun yet; they may be busy with other tasks")
-        if self._link.has_workers is not False:
-            self._empty_since = now
-        elif now - self._empty_since > _WORKER_PATIENCE:
-            self._empty_since = now
+        self._empty_ticks = self._empty_ticks + 1 if self._link.has_workers is False else 0
+        if self._empty_ticks * _TICK > _WORKER_PATIENCE:
             if self.most_hosts:
                 raise NoWorkers(f"no worker of the cluster is left, and none has come in {_WORKER_PATIENCE:.0f}s")
             raise UsageError(f"--cluster: the scheduler at {self._address} has no workers")
+        self._busy_ticks = self._busy_ticks + 1 if self.hosts and not self._working else 0
+        if self._busy_ticks == round(_BUSY_NOTICE_AFTER / _TICK):
+            self.say("waiting for workers, which may be busy with other tasks")
+        if 0 < self._patience < self._busy_ticks * _TICK:
+            raise NoWorkers(f"no worker that could do the work was free within {show_duration(self._patience)}")

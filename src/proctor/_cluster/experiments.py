@@ -76,8 +76,9 @@ class Experiments:
 
     @property
     def slots(self) -> int:
-        while not self._cluster.hosts and not self.interrupted:
-            list(self._receive())
+        with self._until_no_worker_is_left():
+            while not self._cluster.hosts and not self.interrupted:
+                list(self._receive())
         return max(1, len(self._cluster.hosts))
 
     def _receive(self) -> Iterator[Heard]:

@@ -1,12 +1,15 @@
 """`--cluster` for the running commands: it takes the place of this machine for a step and its rounds."""
 
+import contextlib
 import dataclasses
+import functools
 import os
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
 from proctor._cluster import last_failed
-from proctor._cluster.cluster import connect
+from proctor._cluster.cluster import Cluster, connect
 from proctor._cluster.dispatcher import Dispatcher
 from proctor._cluster.experiments import Experiments
 from proctor._cluster.suite import Suite
@@ -33,7 +36,15 @@ def on_cluster(request: RunRequest) -> RunRequest:
         return dataclasses.replace(request, tasks=tasks)
     task = dataclasses.replace(_moved(request.tasks[0]), rounds=Rounds.of(request.settings))
     left_here = replace(request.settings, wipe=(), cpus=None, gpus=None)
-    return dataclasses.replace(request, tasks=[task], settings=left_here)
+    return dataclasses.replace(request, tasks=[task], settings=left_here, connect=_connected)
+
+
+@contextlib.contextmanager
+def _connected(request: RunRequest, engine: Engine, terminal: Terminal) -> Iterator[RunRequest]:
+    """Before the run begins, so that a cluster which is not there is refused as any bad option is."""
+    with connect(request.settings, engine, terminal) as cluster:
+        task = dataclasses.replace(request.tasks[0], elsewhere=functools.partial(_run_step, cluster))
+        yield dataclasses.replace(request, tasks=[task])
 
 
 def _moved(task: Task) -> Task:
@@ -48,22 +59,25 @@ def _moved(task: Task) -> Task:
             raise UsageError(f"{option} needs a terminal, and a cluster has none; add --cluster= to run here")
     if task.artifacts:
         raise UsageError(f'step {job.name}: its artifacts would stay on the cluster; give the step cluster = ""')
-    return dataclasses.replace(task, job=job, elsewhere=_run_step)
+    return dataclasses.replace(task, job=job, elsewhere=_connect_and_run_step)
 
 
-def _run_step(engine: Engine, run: Run, job: Job, rounds: Rounds, terminal: Terminal) -> int:
+def _connect_and_run_step(engine: Engine, run: Run, job: Job, rounds: Rounds, terminal: Terminal) -> int:
+    """Each step of a plan sends the project as the steps before it have left it."""
+    with connect(job.settings, engine, terminal) as cluster:
+        return _run_step(cluster, engine, run, job, rounds, terminal)
+
+
+def _run_step(cluster: Cluster, engine: Engine, run: Run, job: Job, rounds: Rounds, terminal: Terminal) -> int:
     run.recorder.add_secrets(job.settings.env, job.args)
     first_test = len(run.results.tests)
-    with connect(job.settings.cluster or "", terminal) as cluster:
-        suite = Suite(cluster, job)
-        if suite.junit_path and suite.junit_path not in run.junit_paths:
-            run.junit_paths.append(suite.junit_path)
-            remove_stale(suite.junit_path)
-        status = Dispatcher(cluster, run, suite, rounds, job.round).run()
-        if job.settings.recheck and not (run.is_interrupted or run.expired):
-            recheck(
-                engine, run, {job.name: job}, job.settings.deadline, terminal, Experiments(cluster, engine).run_jobs
-            )
+    suite = Suite(cluster, job)
+    if suite.junit_path and suite.junit_path not in run.junit_paths:
+        run.junit_paths.append(suite.junit_path)
+        remove_stale(suite.junit_path)
+    status = Dispatcher(cluster, run, suite, rounds, job.round).run()
+    if job.settings.recheck and not (run.is_interrupted or run.expired):
+        recheck(engine, run, {job.name: job}, job.settings.deadline, terminal, Experiments(cluster, engine).run_jobs)
     tests = run.results.tests[first_test:]
     durations.remember(tests)
     if job.runner == "pytest":

@@ -1,6 +1,7 @@
 """What a run is to do, worked out from the command line and the settings file."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -59,6 +60,8 @@ class RunRequest:
     place: str = ""  # where the plan is written, for errors
     keep: bool = True  # false where pytest is only asked for its help or version
     preamble: list[str] = field(default_factory=list)  # lines to print first
+    # What must be up for the length of the run: a cluster's connection. It gives the request to run within it.
+    connect: Callable[["RunRequest", Engine, Terminal], AbstractContextManager["RunRequest"]] | None = None
 
 
 def time_left(deadline: float, elapsed: float) -> float:

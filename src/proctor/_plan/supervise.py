@@ -44,7 +44,10 @@ def run_request(engine: Engine, request: RunRequest, on_open: Callable[[Run], No
         clear_reports(files)
         for line in request.preamble:
             terminal.print(f"proctor: {line}")
-        with _console(request, terminal) as console:
+        with contextlib.ExitStack() as stack:
+            if request.connect:
+                request = stack.enter_context(request.connect(request, engine, terminal))
+            console = stack.enter_context(_console(request, terminal))
             driver = Driver(engine, request, terminal, console)
             on_open(driver.run)
             summary = driver.drive()
