@@ -20,7 +20,13 @@ from simulated_cluster import FakeHost, Simulation, case
 from proctor._cluster.connection import EVENTS_A_SECOND
 
 SLEEP = 0.1
-MODULE = "import time\n\n" + "".join(f"def test_{number}():\n    time.sleep({SLEEP})\n" for number in range(100))
+MODULE = f"""
+import time, pytest
+
+@pytest.mark.parametrize("number", range(100))
+def test_sleeps(number):
+    time.sleep({SLEEP})
+"""
 
 
 def proctor(folder: Path, *args: object) -> str:
@@ -49,7 +55,7 @@ def speed_up(workers: int, tests: int) -> None:
         proctor(project, "run", "--cluster", cluster.file)
         seconds, ideal = time.perf_counter() - began, tests * SLEEP / workers
         print(f"{tests:,} tests on {workers} workers: {seconds:.1f} s, {ideal / seconds:.0%} of the ideal speed-up")
-        again = proctor(project, "run", "--cluster", cluster.file, "test_0.py::test_0")
+        again = proctor(project, "run", "--cluster", cluster.file, "test_0.py::test_sleeps[0]")
         print("a second run", "sends the project again" if "sending the project" in again else "sends nothing")
 
 

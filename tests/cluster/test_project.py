@@ -9,6 +9,8 @@ import pytest
 
 from proctor._cluster import project as packing
 from proctor._cluster.connection import scheduler_address
+from proctor._cluster.copy import Copy
+from proctor._config.addopts import with_addopts
 from proctor._model.errors import UsageError
 
 
@@ -86,3 +88,26 @@ def test_a_file_that_is_no_scheduler_file(tmp_path, text):
     (tmp_path / "s.json").write_text(text)
     with pytest.raises(UsageError, match="not a Dask scheduler file"):
         scheduler_address(str(tmp_path / "s.json"))
+
+
+@pytest.mark.parametrize(
+    "args, addopts",
+    [([], "--top"), (["inner/test_a.py::test"], "--inner"), (["-c", "ci.toml"], "--ci"), (["-o", "addopts=-q"], "-q")],
+)
+def test_the_addopts_that_pytest_will_use_are_known_beforehand(project, args, addopts):
+    project.write({"tox.ini": "[pytest]\naddopts = --top", "ci.toml": "[tool.pytest.ini_options]\naddopts = '--ci'"})
+    project.write({"inner/pytest.ini": "[pytest]\naddopts = --inner", "inner/test_a.py": ""})
+    assert with_addopts(args, {"PYTEST_ADDOPTS": "-x"}) == [addopts, "-x", *args]
+
+
+def test_paths_into_the_project_lead_into_the_copy(project, tmp_path, monkeypatch):
+    project.write({"tests/test_a.py": ""})
+    monkeypatch.chdir(project.path / "tests")
+    packed, root = packing.Project(), project.path
+    (tmp_path / "archive").write_bytes(packed.archive)
+    monkeypatch.setenv("PWD", "")  # so that it is put back
+    monkeypatch.chdir(tmp_path)
+    copy = Copy(str(tmp_path / "archive"), packed.setup)
+    assert os.listdir() == ["test_a.py"]
+    assert copy.inward(f"--rootdir={root} '{root}/a'") == f"--rootdir={copy.root} '{copy.root}/a'"
+    assert copy.inward(f"/data{root} {root}-two") == f"/data{root} {root}-two"

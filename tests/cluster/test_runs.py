@@ -5,8 +5,12 @@ import signal
 import sys
 from collections import Counter
 
+import msgspec
 import pytest
 from support import thorough, wait_for
+
+from proctor._model.summary import Summary
+from proctor._report.html.timeline import lay_out
 
 pytestmark = pytest.mark.needs("signals")
 
@@ -91,14 +95,15 @@ def test_a_suite_is_one_run_in_copies_of_the_project(project, cluster, trail):
     assert 'line-rate="1"' in project.read("coverage.xml")
     assert "sending the project" in result.output
 
-    project.proctor("report", "--html", trail.path / "run.html").expect(0)
-    assert all(f"{host}/main" in (trail.path / "run.html").read_text("utf-8") for host in hosts_of(result))
+    assert {row.machine for row in lay_out(msgspec.convert(result.summary, Summary)).rows} >= hosts_of(result)
 
     again = project.run("--cluster", cluster.address, trail.option, "--lf", "--recheck", env=env).expect(1)
     assert "sending the project" not in again.output
     assert again.verdicts == {"test_a.py::test_fails": "failed", "test_a.py::test_dies": "crashed"}
     assert [test["alone"] for test in again.summary["tests"]] == ["crashed", "failed"]
     assert "below the required 100%" in again.incidents("error")[0]["detail"]
+    project.proctor("history", "show", "test_fails", "--json", trail.path / "history.json").expect(0)
+    assert json.loads((trail.path / "history.json").read_text())["tests"][0]["runs"] == 2
 
 
 def test_rounds_of_unittest_are_spread_and_recorded_in_order(project, cluster, trail):

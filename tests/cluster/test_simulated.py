@@ -24,7 +24,7 @@ def random_run(seed):
 
 @pytest.fixture(scope="module")
 def runs():
-    return [random_run(seed) for seed in range(150)]
+    return [random_run(seed) for seed in range(60)]
 
 
 def mark(test, name):

@@ -118,8 +118,6 @@ def share_cost(unfinished: float, waiting: float, hosts: int, own: Pace, overall
     The first share is small, since it shows how fast the host is. Every further one costs a new start-up and
     collection, so there are few of them, and the last ones are cut to end together.
     """
-    if hosts == 1:
-        return math.inf
     fair = unfinished / hosts
     if not own.cost:
         return fair * _FIRST_PART

@@ -12,7 +12,7 @@ from proctor._model.job import Job
 from proctor._model.settings import Settings
 from proctor._os.files import remove_tree
 
-_PATH_END = r"(?![^/\\:,\s])"  # so that /work/app is not found in /work/application
+_WHOLE_PATH = r"(?<![\w./\\]){}(?![\w.-])"  # so that /app is found neither in /data/app nor in /application
 
 
 class Copy:
@@ -40,7 +40,7 @@ class Copy:
 
     def inward(self, text: str) -> str:
         """With the client's paths turned into this copy's."""
-        return re.sub(re.escape(self._setup.origin) + _PATH_END, lambda _: str(self.root), text)
+        return re.sub(_WHOLE_PATH.format(re.escape(self._setup.origin)), lambda _: str(self.root), text)
 
     def outward(self, text: str) -> str:
         return text.replace(str(self.root), self._setup.origin)

@@ -39,7 +39,7 @@ class Dispatcher:
         self._unwritten: list[Round] = []  # the active ones, and those that ended before an earlier one did
         self._statuses: list[int] = []
         self._shares: dict[Host, Share] = {}  # those that still count
-        self._asked: dict[tuple[Round, str], Share] = {}  # who is sending the listing for each digest
+        self._has_changed = False  # since hosts were last placed
         self._stopped: dict[Share, float] = {}  # each with the time to give up on it
         self._cause: _Cause | None = None
         self._refusal = ""
@@ -67,12 +67,12 @@ class Dispatcher:
         return verdicts.worst(self._statuses)
 
     def _listen(self) -> None:
-        has_changed = False
         for host, message in self._cluster.receive():
             self._handle(host, message)
-            has_changed = has_changed or not isinstance(message, messages.Recorded)
-        if has_changed:
+            self._has_changed = self._has_changed or not isinstance(message, messages.Recorded)
+        if self._has_changed:
             self._close_rounds()
+            self._has_changed = False
             self._place_hosts()
         for share in self._placement.too_slow(self._active, self._cluster.idle, self._run.elapsed()):
             share.is_recalled = True
@@ -143,8 +143,8 @@ class Dispatcher:
             self._cluster.send(share.host, messages.Take(positions))
             if not positions and round.record.tests:
                 self._detach(share)
-        elif self._asked.get((round, digest)) not in round.shares:
-            self._asked[round, digest] = share
+        elif round.asked.get(digest) not in round.shares:
+            round.asked[digest] = share
             self._cluster.send(share.host, messages.SendListing())
 
     def _detach(self, share: Share, finished: bool = False) -> None:
@@ -152,6 +152,7 @@ class Dispatcher:
         del self._shares[share.host]
         share.round.shares.remove(share)
         self._stopped.pop(share, None)
+        self._has_changed = True
         self._placement.release(share, self._run.elapsed() if finished else None)
 
     # What the hosts say.
@@ -223,7 +224,7 @@ class Dispatcher:
     def _obey_limits(self) -> None:
         if self._run.is_interrupted:
             self._stop("interrupt")
-        elif self._run.expired:
+        elif self._active and self._run.expired:
             self._stop("deadline")
 
     def _close_rounds(self) -> None:

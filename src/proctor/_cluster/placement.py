@@ -64,7 +64,8 @@ class Placement:
         round, host = share.round, share.host
         hosts, start_up = max(self.hosts_a_round, len(round.shares)), self._start_ups.get(host, 0.0)
         cost = share_cost(round.unfinished_cost, round.backlog.cost, hosts, self._paces[host], self._overall, start_up)
-        positions = round.give(share, cost, self._fits(host))
+        is_whole_round = hosts == 1 and self._rounds != 1  # a single round is divided even so: more hosts may come
+        positions = round.give(share, math.inf if is_whole_round else cost, self._fits(host))
         self._hold(share, 1)
         return positions
 
@@ -72,16 +73,10 @@ class Placement:
         """While hosts are idle: the shares whose remaining tests would end sooner if they were divided anew."""
         if not idle or self.hosts_a_round == 1 or now < self._next_look or self._hosts.isdisjoint(idle):
             return
-        self._next_look = now + _LOOK_EVERY
+        self._next_look, gpus = now + _LOOK_EVERY, max(len(host.gpus) for host in idle if host in self._hosts)
         for round in rounds:
             for share in () if round.backlog or round.has_retries else round.shares:  # a recall would cancel retries
-                if share.is_recalled or share.first_call_at is None or not share.done or not share.units:
-                    continue
-                seconds_left = (now - share.first_call_at) * (share.cost - share.done_cost) / share.done_cost
-                start_up = max(share.first_call_at - share.source.start, _LEAST_START_UP)
-                is_divisible = share.needs == [Needs()] and len(share.units) == len(share.source.tests)
-                waiting = len(share.units) - share.done - len(share.source.running)
-                if is_divisible and waiting > 1 and seconds_left > _START_UPS_WORTH_RECALLING * start_up:
+                if _is_worth_recalling(share, gpus, now):
                     yield share
 
     def release(self, share: Share, finished_at: float | None) -> None:
@@ -97,3 +92,16 @@ class Placement:
             self._holders += change
             self._locks.update({lock: change for needs in share.needs for lock in needs.locks})
             self._is_exclusive = change > 0 and any(needs.alone for needs in share.needs)
+
+
+def _is_worth_recalling(share: Share, gpus: int, now: float) -> bool:
+    """`gpus` is the most that an idle host has."""
+    if share.is_recalled or share.first_call_at is None or not share.done or not share.units:
+        return False
+    has_groups = len(share.units) < len(share.source.tests)
+    if has_groups or any(needs.locks or needs.alone or needs.gpus > gpus for needs in share.needs):
+        return False
+    seconds_left = (now - share.first_call_at) * (share.cost - share.done_cost) / share.done_cost
+    start_up = max(share.first_call_at - share.source.start, _LEAST_START_UP)
+    waiting = len(share.units) - share.done - len(share.source.running)
+    return waiting > 1 and seconds_left > _START_UPS_WORTH_RECALLING * start_up

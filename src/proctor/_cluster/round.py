@@ -50,6 +50,7 @@ class Round:
         self.shares: set[Share] = set()
         self.backlog = Backlog()
         self.positions: dict[str, Positions] = {}  # by the digest of a collection
+        self.asked: dict[str, Share] = {}  # by digest: who is sending that listing
         self.unfinished_cost = 0.0
         self.is_halted = False  # no further test may start
         self.has_given_tests = False

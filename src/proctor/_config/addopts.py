@@ -3,7 +3,7 @@
 import contextlib
 import os
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,11 +22,24 @@ _SECTIONS = {
     "tox.ini": ["pytest"],
     "setup.cfg": ["tool:pytest"],
 }
+_LIKE = {".toml": "pyproject.toml", ".cfg": "setup.cfg"}  # how a file of another name, given with -c, is read
 
 
 def with_addopts(args: Sequence[str], env: Mapping[str, str]) -> list[str]:
     """All the arguments that pytest will see."""
-    return [*_words(_configured()), *_words(env.get("PYTEST_ADDOPTS", "")), *args]
+    import argparse
+
+    words = [*_words(env.get("PYTEST_ADDOPTS", "")), *args]
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("-c", "--config-file", nargs="?")
+    parser.add_argument("-o", "--override-ini", nargs="?", const="", action="append", default=[])
+    options, rest = parser.parse_known_args(words)
+    if overrides := [each.partition("=")[2] for each in options.override_ini if each.startswith("addopts=")]:
+        return [*_words(overrides[-1]), *words]
+    paths = [os.path.abspath(path) for word in rest if os.path.exists(path := word.partition("::")[0])]
+    start = Path(os.path.commonpath(paths)) if paths else None
+    files = [Path(options.config_file)] if options.config_file else _configuration_files(start)
+    return [*_words(_configured(files)), *words]
 
 
 def pytests_junit_path(args: Sequence[str], env: Mapping[str, str]) -> str | None:
@@ -55,16 +68,16 @@ def _words(source: str | Sequence[Any]) -> list[str]:
         return []
 
 
-def _configuration_files() -> Iterator[Path]:
-    here = Path.cwd()
+def _configuration_files(start: Path | None = None) -> Iterator[Path]:
+    here = start or Path.cwd()
     for folder in (here, *here.parents):
         paths = (folder / name for name in _SECTIONS)
         yield from (path for path in paths if os.path.isfile(path) and os.access(path, os.R_OK))
 
 
-def _configured() -> str | list[Any]:
-    for path in _configuration_files():
-        for section in _SECTIONS[path.name]:
+def _configured(files: Iterable[Path] | None = None) -> str | list[Any]:
+    for path in files or _configuration_files():
+        for section in _SECTIONS.get(path.name) or _SECTIONS[_LIKE.get(path.suffix, "pytest.ini")]:
             if (table := _section(path, section)) is not None:
                 return addopts if isinstance(addopts := table.get("addopts"), str | list) else ""
         if path.name.lstrip(".").startswith("pytest."):  # these count even when empty
