@@ -4,7 +4,7 @@ import os
 import pytest
 from real_cluster import RealCluster
 
-_FOREIGN = ("PYTEST_", "PYTHONHASHSEED", "GITHUB_", "PROCTOR_", "CUDA_", "COV_", "COVERAGE_", "DASK_", "OMP_", "MKL_")
+_FOREIGN = ("PYTEST_", "PYTHONHASHSEED", "GITHUB_", "CUDA_", "COV_", "COVERAGE_", "DASK_", "OMP_", "MKL_")
 
 
 def worker_environment():
