@@ -41,7 +41,8 @@ class SimulatedRunner:
             raise Stopped
         self.left -= 1
         run, outcomes = Run(setup), []
-        for run.pin_seed in run.seeds or [run.pin_seed]:
+        for seed in run.seeds or [run.pin_seed]:
+            run.pin_seed = seed
             kind = self.rule(run, self.draw)
             outcomes.append(Outcome("failed", str(kind), str(kind)) if kind else Outcome("passed"))
         return replace(outcomes[-1], earlier=tuple(outcomes[:-1]), notes=self.notes)

@@ -36,8 +36,15 @@ def causes(found):
 @pytest.mark.needs("signals")
 @pytest.mark.needs("signals")
 def test_it_explains_what_three_rounds_find_and_groups_the_victims(project):
-    stop = "def pytest_sessionstart():\n    if os.environ['PYTHONHASHSEED'] != '7': open('../stop', 'w'); time.sleep(100)\n"
-    project.write(SUITE | {"conftest.py": f"import os, time\n{stop}"})
+    conftest = """
+        import os, time
+
+        def pytest_sessionstart():
+            if os.environ["PYTHONHASHSEED"] != "7":
+                open("../stop", "w").close()
+                time.sleep(100)
+        """
+    project.write(SUITE | {"conftest.py": conftest})
     args = "--json", "hunt.json", "--html", "hunt.html", "--fail-on-finding"
     process = project.start("proctor", "hunt", *args, env={"PYTHONHASHSEED": "7"})
     project.wait_for("../stop")  # the later rounds would only take time

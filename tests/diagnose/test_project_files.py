@@ -73,3 +73,13 @@ def test_hidden_files_come_back_whatever_happens(project, files, hidden):
         raise KeyboardInterrupt
     assert contents(project) == before
     assert not list(project.path.glob(".proctor/hidden-*"))
+
+
+@pytest.mark.needs("git")
+def test_only_what_is_neither_tracked_nor_source_may_be_hidden(project):
+    project.write({"data/kept": "", "data/left": "", "out/left": "", "package/code.py": ""})
+    for args in (["init"], ["add", "data/kept"]):
+        project.command("git", *args).expect(0)
+    files = ProjectFiles(str(project.path), str(project.path.parent / "backup"))
+    paths = [os.path.normpath(each) for each in ("data/left", "out", "data", "data/kept", "package", ".git/HEAD")]
+    assert files.possible_leftovers(paths) == paths[:2]

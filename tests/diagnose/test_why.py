@@ -216,7 +216,10 @@ def test_a_file_under_a_fixed_name_outside_the_project(suite, tmp_path_factory):
     where = "import os\nPATH = os.path.join(os.environ[os.environ['WHERE']], 'app.lock')\n"
     polluter = f"{where}def test_locks(): open(PATH, 'w').close()\n"
     suite.write({"test_a.py": polluter, "test_b.py": f"{where}def test_victim(): assert not os.path.exists(PATH)\n"})
-    found = why(suite, "--env", "WHERE=HOME", env={"HOME": str(home)})
+    env = {"HOME": str(home), "TMPDIR": str(temporary)}
+    assert why(suite, "--env", "WHERE=TMPDIR", env=env)["culprits"] == ["test_a.py::test_locks"]
+    assert not (temporary / "app.lock").exists()
+    found = why(suite, "--env", "WHERE=HOME", env=env)
     assert (found["cause"], found["culprits"]) == ("order", ["test_a.py::test_locks"])
     assert [each["name"] for each in found["state"]] == ["$HOME/app.lock"]
 

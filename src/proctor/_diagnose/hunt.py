@@ -28,14 +28,14 @@ from proctor._model.errors import UsageError
 from proctor._model.job import Job
 from proctor._model.statistics import interval, show_rate
 from proctor._model.summary import Runner
-from proctor._model.text import plural, shorten, show_duration
+from proctor._model.text import plural, shorten
+from proctor._os import shell
 from proctor._os.machine import allowed_cpus, usable_cpus
 from proctor._report.merge.shards import one_shard
 from proctor._store.runs import load_run
 
 _FIRST_SHUFFLES, _MORE_SHUFFLES = 3, 12
 _SHORTEST_LIMIT = 10.0  # seconds that a test gets in a round, once its duration is known
-_SHARES = 3  # one test may take so many times its even share of the time that is left
 _MOST_LIKELY_CULPRITS = 4
 
 
@@ -216,10 +216,11 @@ class Hunter:
 
     def _explain_suspects(self) -> None:
         waiting = [test for test in self._suspects() if test not in self._explained]
-        for number, test in enumerate(waiting):
+        for test in waiting:
             self._session.deadline()
             self._say(f"explaining {test}")
-            share = min(1.0, _SHARES / (len(waiting) - number + 1))
+            # Even shares would be too small for any, where one polluter has hundreds of victims.
+            share = 1.0 if test == waiting[-1] else 0.5
             with self._session.within(self._session.time_left() * share):
                 self._explained[test] = explain(self._suite, test, self._known(test), lambda *_: None)
 
@@ -241,37 +242,18 @@ class Hunter:
 
     def _result(self, tests: int, complete: bool) -> Hunt:
         session = self._session
-        findings, doubts = [], []
+        findings, doubts = [], [] if complete else [f"{session.why_it_stopped()} before every round had run."]
         for test in self._suspects():
-            failure = self._failures[test]
-            seen = f"It failed when the suite ran {failure.plan.name}, and passed {self._passes[test].plan.name}."
-            found = self._explained.get(test) or Explanation(test=test, cause="not-reproduced", runs=0, reproduce="")
-            if found.cause not in ("not-reproduced", "always"):
+            failure, passing, found = self._failures[test], self._passes[test], self._explained.get(test)
+            seen = f"It failed when the suite ran {failure.plan.name}, and passed {passing.plan.name}."
+            if found and found.cause not in ("not-reproduced", "always"):
                 findings.append(found)
-            elif failure.plan.conditions or self._passes[test].plan.conditions or (found.runs and found.complete):
+            elif failure.plan.conditions or passing.plan.conditions or (found and found.complete):
                 message = shorten(failure.outcome.message, 200)
                 doubts.append(f"{test} is no finding, since that could not be confirmed. {seen} The failure: {message}")
             else:
-                finding = f"{seen} The hunt ended before its cause was found."
-                findings.append(replace(found, cause="not-reproduced", finding=finding, complete=False))
-        if not complete:
-            cut = (
-                "It was interrupted"
-                if session.engine.interrupted
-                else f"The budget of {show_duration(session.budget)} ran out"
-            )
-            doubts.insert(0, f"{cut} before every round had run.")
-        if untold := sorted({test for test, _ in self._failed_controls if test not in self._failures}):
-            doubts.append(
-                f"Nothing is known of other dates for {listed(untold, 'test')}: any date that is set breaks it."
-            )
-        if self._whole_runs:
-            times, rate = plural(self._whole_runs, "time"), show_rate(interval(0, self._whole_runs)[1])
-            doubts.append(
-                f"The suite ran {times}; a test that passed each time may still fail in up to {rate} of runs."
-            )
-        if tests and (broken := [each.id for each in self._suite.step.modules if each.verdict == "failed"]):
-            doubts.append(f"Not hunted in, since it could not be collected: {listed(broken, 'module')}.")
+                findings.append(_unexplained(test, seen, failure.outcome))
+        doubts += self._blind_spots() if tests else []
         return Hunt(
             findings=findings,
             runs=session.runs,
@@ -283,6 +265,27 @@ class Hunter:
             interrupted=session.engine.interrupted is not None,
             duration=round(time.monotonic() - session.started, 3),
         )
+
+    def _blind_spots(self) -> Iterator[str]:
+        if self._whole_runs:
+            times, rate = plural(self._whole_runs, "time"), show_rate(interval(0, self._whole_runs)[1])
+            yield f"The suite ran {times}; a test that passed each time may still fail in up to {rate} of runs."
+        if untold := sorted({test for test, _ in self._failed_controls if test not in self._failures}):
+            yield f"Nothing is known of other dates for {listed(untold, 'test')}: any date that is set breaks it."
+        if broken := [each.id for each in self._suite.step.modules if each.verdict == "failed"]:
+            yield f"Left out, as it could not be collected: {listed(broken, 'module')}."
+
+
+def _unexplained(test: str, seen: str, failure: Outcome) -> Explanation:
+    return Explanation(
+        test=test,
+        cause="not-reproduced",
+        runs=0,
+        reproduce=shell.join(["proctor", "why", test]),
+        finding=f"{seen} The hunt ended before its cause was found.",
+        failure=shorten(failure.message, 500),
+        complete=False,
+    )
 
 
 def _words(conditions: Sequence[Condition]) -> str:

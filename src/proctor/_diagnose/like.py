@@ -206,7 +206,7 @@ def _take_variables(
     own, taken = given.get("env", {}), {}
     for name in _VARIABLES:
         value = summary.machine.values.get(name)
-        if value is None and name in os.environ and summary.machine.variables and name.startswith("L"):
+        if name in ("LANG", "LC_ALL") and _is_only_here(name, summary):
             taken[name] = ""  # Python reads the locale before proctor could remove the variable; empty counts as unset
         elif value is not None and value != os.environ.get(name) and re.fullmatch(r"(\w[\w.@,:+/-]*)?", value):
             taken[name] = value
@@ -231,8 +231,8 @@ def _take_in_process_conditions(
         for name, value in machine.limits.items()
         if name in here and value >= 0 and (here[name] == limits.UNLIMITED or value < here[name])
     ]
-    known = {*machine.variables, *like.layer.get("env", ()), *given.get("env", ())}
-    absent = [name for name in _VARIABLES if machine.variables and name in os.environ and name not in known]
+    set_anyway = {*like.layer.get("env", ()), *given.get("env", ())}
+    absent = [name for name in _VARIABLES if _is_only_here(name, summary) and name not in set_anyway]
     wanted = {name: getattr(settings, name) for name in IN_PROCESS}
     wanted |= {"ulimit": (*lower, *settings.ulimit), "unset_env": (*absent, *settings.unset_env)}
     for name, value in wanted.items():
@@ -241,6 +241,10 @@ def _take_in_process_conditions(
                 like.layer |= split_options(option_words(name, value))[0]  # this checks the values
             except UsageError:
                 like.left_out.append(show_option(name, value))
+
+
+def _is_only_here(variable: str, summary: Summary) -> bool:
+    return variable in os.environ and bool(summary.machine.variables) and variable not in summary.machine.variables
 
 
 def _take_seeds(like: Imitation, step: Step, given: Mapping[str, Any]) -> None:

@@ -19,7 +19,6 @@ from proctor._engine.engine import Engine
 from proctor._model.diagnosis import Explanation
 from proctor._model.spelling import printable
 from proctor._model.summary import Runner
-from proctor._model.text import show_duration
 from proctor._os import machine, shell
 
 
@@ -68,8 +67,7 @@ class Question:
                 explanation.complete = False
         doubts = explanation.not_established
         if not explanation.complete:
-            cut = "It was interrupted" if engine.interrupted else f"The budget of {show_duration(self._budget)} ran out"
-            doubts.insert(0, f"{cut} before the search was over.")
+            doubts.insert(0, f"{session.why_it_stopped()} before the search was over.")
         if explanation.cause in ("random", "always") and load > (os.cpu_count() or 1):
             doubts.append(f"The machine was busy (its load was {load:.1f}), so no run was free of load.")
         if explanation.cause == "not-reproduced" and self._imitation:

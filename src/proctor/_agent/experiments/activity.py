@@ -157,7 +157,7 @@ class _Activity(Listener):
             self._context.note("used", "threads")
             real_start(thread)
 
-        threading.Thread.start = start  # type: ignore[method-assign, assignment]
+        type.__setattr__(threading.Thread, "start", start)
 
     def _watch_lookups(self) -> None:
         """`os.path.exists` and its like raise no audit event. Only a run whose verdict does not count is so changed."""
@@ -185,4 +185,4 @@ class _Activity(Listener):
                 context.note("variable", name)
             return real_read(self, name)
 
-        type(environ).__getitem__ = read  # type: ignore[method-assign, assignment]
+        type.__setattr__(type(environ), "__getitem__", read)

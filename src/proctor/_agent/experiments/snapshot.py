@@ -91,7 +91,7 @@ class Snapshot:
         for name in names:
             module = sys.modules.get(name)
             if issubclass(type(module), types.ModuleType) and not is_runner_module(name):
-                attributes = types.ModuleType.__dict__["__dict__"].__get__(module)
+                attributes = class_field(types.ModuleType, "__dict__")["__dict__"].__get__(module)
                 if self._is_new(attributes):
                     roots.append(Attributes(name, attributes, "global", self._rank_of(name, attributes)))
                 if name == "numpy.random" and "get_state" in attributes:

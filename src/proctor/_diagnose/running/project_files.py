@@ -4,9 +4,11 @@ import contextlib
 import os
 import shutil
 import stat
+import subprocess
 import tempfile
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from pathlib import Path, PurePath
 from typing import Any
 
 from proctor._agent.experiments import files
@@ -125,6 +127,19 @@ class ProjectFiles:
             if stamp.size <= _MOST_COPIED:
                 self._back_up(path)
 
+    def possible_leftovers(self, paths: Collection[str]) -> list[str]:
+        """Those that may be hidden. What git tracks, and a folder with source files, no earlier run has left."""
+        if not paths:
+            return []
+        tracked = b""
+        with contextlib.suppress(OSError):
+            git = ["git", "--literal-pathspecs", "ls-files", "-z", "--", *paths]
+            tracked = subprocess.run(git, cwd=self._root, stdin=subprocess.DEVNULL, capture_output=True).stdout
+        files_in_git = [PurePath(os.fsdecode(each)) for each in tracked.split(b"\0") if each]
+        in_git = {str(each) for file in files_in_git for each in (file, *file.parents)}
+        untracked = (path for path in paths if path in self._stamps and path not in in_git)
+        return [path for path in untracked if not any(Path(self._root, path).rglob("*.py"))]
+
     @contextlib.contextmanager
     def hiding(self, paths: Collection[str], notes: Mapping[str, Collection[str]]) -> Iterator[None]:
         """For one run, and puts the files back after it. `notes` is read only then.
@@ -148,9 +163,18 @@ class ProjectFiles:
             self._stamps = stamps
             for full, place in reversed(moved.items()):
                 if os.path.lexists(place):
-                    remove_tree(full)
+                    self._make_room(full)
                     os.replace(place, full)
                 shutil.rmtree(os.path.dirname(place))
+
+    def _make_room(self, full: str) -> None:
+        """The tests' files are gone by now, so what is in a hidden file's place may be the user's."""
+        if os.path.lexists(full):
+            path = os.path.relpath(full, self._root)
+            os.makedirs(os.path.dirname(aside := os.path.join(self._set_aside, path)), exist_ok=True)
+            remove_tree(aside)
+            os.replace(full, aside)
+            self._kept_aside.add(path)
 
     def close(self) -> None:
         if not self._kept_aside:

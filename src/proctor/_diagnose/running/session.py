@@ -21,6 +21,7 @@ from proctor._diagnose.running.side_by_side import SideBySide
 from proctor._engine.engine import Engine
 from proctor._model.job import Job
 from proctor._model.summary import Summary
+from proctor._model.text import show_duration
 from proctor._plan.wipe import wipe
 from proctor._store.runs import project_root
 
@@ -68,6 +69,11 @@ class Session:
     def time_left(self) -> float:
         return self._end - time.monotonic()
 
+    def why_it_stopped(self) -> str:
+        return (
+            "It was interrupted" if self.engine.interrupted else f"The budget of {show_duration(self.budget)} ran out"
+        )
+
     @contextlib.contextmanager
     def within(self, seconds: float) -> Iterator[None]:
         """A smaller budget, for one part of the work."""
@@ -103,6 +109,7 @@ class Session:
             finally:
                 summary = run.finish()
                 notes |= _take_notes(job)
+        notes["found"] = self.files.possible_leftovers(notes["found"])
         self._real_ids |= {
             each.id: real for each in summary.tests if (real := run.recorder.real_id(each.id)) != each.id
         }
