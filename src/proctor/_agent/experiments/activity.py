@@ -107,7 +107,8 @@ class _Activity(Listener):
 
     def _touch_elsewhere(self, full: str, change: str | None) -> None:
         context = self._context
-        if "pytest-of-" in full[len(self._temporary) :] or full.endswith(".py") or context.root.startswith(full):
+        is_tmp_path = full.startswith(self._temporary + "pytest-of-")
+        if is_tmp_path or full.endswith(".py") or context.root.startswith(full):
             return
         if len(context.noted["elsewhere"]) < _MOST_PATHS:
             context.note("elsewhere", full)

@@ -113,10 +113,13 @@ class Search:
         probes = self._probes(lambda cause, clues: cause.to_fail(clues), self._start, [BY_NAME[name]])
         return self._try(probes, wanted)
 
+    def _may_leave_something(self) -> bool:
+        noted = self._experiments.noted
+        return bool(noted("port") or noted("elsewhere", only_alone=False) or "child" in noted("used", only_alone=False))
+
     def _find_leftover(self) -> Finding | None:
         """An experiment may have left a port in use, or a file outside the project, that fails all later ones."""
-        noted = self._experiments.noted
-        if self._leftovers_tried or not (noted("port") or noted("elsewhere", False) or "child" in noted("used", False)):
+        if self._leftovers_tried:
             return None
         with self._experiments.counting_afresh():
             if not all(FAILS.shown_by(self._experiments.run(self.base, "probe")) for _ in range(3)):
@@ -170,15 +173,19 @@ class Search:
             if last_resort and self._runner.time_left() < _RUNS_IN_RESERVE * self._runner.estimate(self.base):
                 raise Stopped
             outcome = self._probe(probe, wanted)
-            if any(map(FAILS.shown_by, self._experiments.outcomes(probe.setup))) and (found := self._find_leftover()):
-                return found
+            has_failed = any(map(FAILS.shown_by, self._experiments.outcomes(probe.setup)))
+            if has_failed and self._may_leave_something() and (finding := self._find_leftover()):
+                return finding
             if outcome is None:
                 continue
             symptom = self._symptom(probe.setup, outcome, wanted)
             if self._is_promising(probe, symptom) and (finding := self._follow(probe.setup, symptom)):
                 return finding
-            self.changed_for_good = self._has_changed_for_good()
-            if self.changed_for_good or (last_resort and self._ever(wanted)):
+            if self._has_changed_for_good():
+                finding = self._find_leftover()
+                self.changed_for_good = finding is None
+                return finding
+            if last_resort and self._ever(wanted):
                 return None
         return None
 
