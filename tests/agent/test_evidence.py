@@ -6,6 +6,7 @@ from support import thorough
 COMMANDS = pytest.mark.parametrize("command", ["run", "unittest"])
 
 
+@pytest.mark.needs("linux tools")
 def test_the_crashing_thread_is_shown_among_many_in_a_python_without_memfd(project):
     project.write({"site/sitecustomize.py": "import os; del os.memfd_create", "test_a.py": """
         import os, threading, time

@@ -58,6 +58,7 @@ def run_fast(project):
         thorough("import sys, types; sys.modules['base'] = types.SimpleNamespace(MODE='test')"),
     ],
 )
+@pytest.mark.needs("template")
 def test_fast_preloads_only_libraries_that_the_suite_has_not_prepared_for(project, preparation):
     project.write({"site-packages/base.py": "MODE = 'live'", "site-packages/plain.py": LIBRARY})
     project.write(

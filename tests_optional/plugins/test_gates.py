@@ -108,6 +108,24 @@ def test_no_snapshot_is_lost_and_unused_ones_are_found(project_with, mode):
     assert "1 snapshot unused" in project.write({"test_b.py": body.rsplit("def ", 1)[0]}).run(*mode).expect(1).output
 
 
+@pytest.mark.parametrize("mode", [[], thorough(["-n", "1"]), thorough(["--isolate", "module"])], ids=str)
+def test_unused_snapshots_are_judged_though_a_process_died(project_with, mode):
+    project = project_with("project", "syrupy", "pytest-xdist")
+    body = """
+        import os, pytest
+        from syrupy.extensions.image import PNGImageSnapshotExtension as PNG
+        def test_picture(snapshot): assert snapshot(name="logo", extension_class=PNG) == b"picture"
+        def test_text(snapshot): assert snapshot == "text"
+        @pytest.mark.skipif(os.path.exists("test_b.py"), reason="its snapshot stays")
+        def test_skips(snapshot): assert snapshot == "kept"
+    """
+    project.write({"test_a.py": body}).command("pytest", "--snapshot-update").expect(0)
+    project.write({"test_b.py": DIES_ONCE}).run(*mode, "--retries", "1").expect(0)
+    (project.path / "died").unlink()
+    result = project.write({"test_a.py": body.replace("test_text", "text")}).run(*mode, "--retries", "1").expect(1)
+    assert "1 snapshot unused" in result.output
+
+
 def test_dependencies_reach_across_a_death(project_with):
     project = project_with("project", "pytest-dependency")
     project.write({"test_a.py": """

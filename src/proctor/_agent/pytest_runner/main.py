@@ -32,8 +32,7 @@ def run(agent: Agent, style: str) -> int:
     if {"--version", "-V"} & set(start.args):
         agent.link.send(messages.RunsNoTests())  # pytest may answer before it loads any plugin
     xdist.apply_environment(start.workerinput)
-    if not agent.is_lead:
-        preload(start.preload, start.sys_path)  # a lead waits until pytest-cov has started
+    preload(start.preload, start.sys_path)
     if start.preloaded or start.preload:
         internals.excuse_preloaded()
     if start.foreign:

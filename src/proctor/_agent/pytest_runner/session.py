@@ -11,7 +11,7 @@ import pytest
 from ..._os import inside
 from ..._protocol import messages
 from .. import garbage
-from ..agent import Agent, preload
+from ..agent import Agent
 from ..plain import plain, text_of
 from . import internals, junit
 from .adapters import Adapters
@@ -82,11 +82,9 @@ class SessionHooks:
 
     @pytest.hookimpl(specname="pytest_load_initial_conftests")
     def pytest_before_conftests(self, early_config: pytest.Config) -> None:
-        """By now output is captured, and pytest-cov is measuring."""
+        """By now output is captured, and the installed plugins are loaded."""
         for name, descriptor in internals.capture_files(early_config).items():
             self._link.share_file(name, descriptor)
-        if self._agent.is_lead:
-            preload(self._start.preload, self._start.sys_path)
         self._agent.follow_imports()
 
     def _refuse_ambiguous_options(self, config: pytest.Config, parser: pytest.Parser) -> None:

@@ -18,16 +18,55 @@ _LOCK_PATIENCE = 10.0  # seconds; writing some snapshots takes far less
 
 
 class Syrupy(Adapter):
+    """The snapshots that a test has used travel with its report, and the last lead adds them to those it knows of."""
+
+    _sent = 0  # how many of the session's `snapshot` fixtures have left with a report
+
     @pytest.hookimpl(trylast=True)
     def pytest_sessionstart(self, session: pytest.Session) -> None:
-        config = session.config
-        if self.start.successor or self.start.narrows:
+        config: Any = session.config
+        self._used_elsewhere: list[tuple[str, str]] = []  # each snapshot's file and name
+        self._skipped: dict[str, str] = {}
+        self._fixtures: list[Any] = config._syrupy._assertions if hasattr(config, "_syrupy") else []
+        if self.start.narrows or (self.agent.is_lead and self.start.modules is not None):
             _keep_unused(config)
+        if self.start.successor:
+            self.process_died(config)
         if hasattr(config, "_syrupy") and config.option.update_snapshots:
             self.agent.tracker.after_each.append(lambda: _write_snapshots(config))
 
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(self) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if report.when == "teardown" and (new := self._fixtures[self._sent :]):
+            self._sent += len(new)
+            results = (result for fixture in new for result in fixture.executions.values())
+            vars(report)["proctor_snapshots"] = [(each.snapshot_location, each.snapshot_name) for each in results]
+        return report
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if self.is_replaying:
+            self._used_elsewhere += vars(report).get("proctor_snapshots", ())
+            if report.skipped:
+                self._skipped[report.nodeid] = "skipped"
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_sessionfinish(self) -> Generator[None]:
+        kind = importlib.import_module("syrupy.report").SnapshotReport
+        gather = kind.__post_init__
+
+        def gather_from_all_processes(report: Any) -> None:
+            gather(report)
+            _add_used(report, self._used_elsewhere)
+
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(kind, "__post_init__", gather_from_all_processes)
+            return (yield)
+
     def process_died(self, config: pytest.Config) -> None:
-        _keep_unused(config)
+        """Nobody knows which snapshots the test in which it died would have used, so none is deleted."""
+        if config.option.update_snapshots:
+            _keep_unused(config)
 
     def leave_to_successor(self, config: pytest.Config) -> None:
         _keep_unused(config)
@@ -37,12 +76,23 @@ class Syrupy(Adapter):
         try:
             return (yield)
         finally:
+            for report in getattr(getattr(session.config, "_syrupy", None), "_worker_reports", ())[:1]:
+                report.get("selected", {}).update(self._skipped)  # a worker that died has not said which it skipped
             if self.start.isolated or self.start.fast:
                 _join_collections(session.config)
 
 
 def _keep_unused(config: pytest.Config) -> None:
     config.option.disable_unused_snapshots = True
+
+
+def _add_used(report: Any, snapshots: list[tuple[str, str]]) -> None:
+    data = importlib.import_module("syrupy.data")
+    for location, name in snapshots:
+        for collections in (report.discovered, report.used):
+            collection = data.SnapshotCollection(location=location)
+            collection.add(data.Snapshot(name=name))
+            collections.update(collection)
 
 
 def _write_snapshots(config: Any) -> None:
