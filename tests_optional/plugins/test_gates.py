@@ -120,7 +120,7 @@ def test_unused_snapshots_are_judged_though_a_process_died(project_with, mode):
         def test_skips(snapshot): assert snapshot == "kept"
     """
     project.write({"test_a.py": body}).command("pytest", "--snapshot-update").expect(0)
-    project.write({"test_b.py": DIES_ONCE}).run(*mode, "--retries", "1").expect(0)
+    project.write({"test_b.py": DIES_ONCE, "test_c.py": "def test_c(): pass"}).run(*mode, "--retries", "1").expect(0)
     (project.path / "died").unlink()
     result = project.write({"test_a.py": body.replace("test_text", "text")}).run(*mode, "--retries", "1").expect(1)
     assert "1 snapshot unused" in result.output

@@ -26,7 +26,7 @@ class Syrupy(Adapter):
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         config: Any = session.config
         self._used_elsewhere: list[tuple[str, str]] = []  # each snapshot's file and name
-        self._skipped: dict[str, str] = {}
+        self._skipped: set[str] = set()
         self._fixtures: list[Any] = config._syrupy._assertions if hasattr(config, "_syrupy") else []
         if self.start.narrows or (self.agent.is_lead and self.start.modules is not None):
             _keep_unused(config)
@@ -48,7 +48,7 @@ class Syrupy(Adapter):
         if self.is_replaying:
             self._used_elsewhere += vars(report).get("proctor_snapshots", ())
             if report.skipped:
-                self._skipped[report.nodeid] = "skipped"
+                self._skipped.add(report.nodeid)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_sessionfinish(self) -> Generator[None]:
@@ -76,10 +76,7 @@ class Syrupy(Adapter):
         try:
             return (yield)
         finally:
-            for report in getattr(getattr(session.config, "_syrupy", None), "_worker_reports", ())[:1]:
-                report.get("selected", {}).update(self._skipped)  # a worker that died has not said which it skipped
-            if self.start.isolated or self.start.fast:
-                _join_collections(session.config)
+            _complete_worker_reports(session.config, self._skipped)
 
 
 def _keep_unused(config: pytest.Config) -> None:
@@ -107,15 +104,17 @@ def _write_snapshots(config: Any) -> None:
         config._syrupy.flush_snapshot_write_queue()
 
 
-def _join_collections(config: pytest.Config) -> None:
-    """syrupy believes that its first worker collected all there is. Where each had some modules, make that so."""
+def _complete_worker_reports(config: pytest.Config, skipped: set[str]) -> None:
+    """syrupy believes that its first worker collected all there is, and that each lived to say what it skipped."""
     reports = getattr(getattr(config, "_syrupy", None), "_worker_reports", None)
     if not reports:
         return
     try:
-        decompress = importlib.import_module("syrupy.utils").decompress_json
-        collected = {item["nodeid"]: item for report in reports for item in decompress(report["collected"])}
+        lists = (report["collected"] for report in reports if "collected" in report)
+        decompress = getattr(importlib.import_module("syrupy.utils"), "decompress_json", list)  # older ones are lists
+        collected = {item["nodeid"]: item for each in lists for item in decompress(each)}
         reports[0]["collected"] = list(collected.values())
+        reports[0]["selected"] |= dict.fromkeys(skipped & collected.keys(), "skipped")
     except (AttributeError, ImportError, KeyError, TypeError):
         _keep_unused(config)
 
