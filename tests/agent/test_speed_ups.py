@@ -75,3 +75,14 @@ def test_fast_workers_import_only_the_modules_that_they_run(project):
     body = "import time\nwith open('imports', 'a') as log: print(__name__, file=log)\ndef test_x(): time.sleep(0.1)"
     project.write({f"test_{name}.py": body for name in "abcd"})
     assert len(run_fast(project)) <= 6  # a worker that is idle at the end may import the other's last module
+
+
+@pytest.mark.thorough
+@pytest.mark.needs("template")
+def test_what_tests_change_does_not_keep_a_library_from_being_preloaded(project):
+    for name in "abcd":
+        project.write({"site-packages/base.py": "MODE = 'live'", f"site-packages/lib_{name}.py": LIBRARY})
+        project.write({f"test_{name}.py": f"import os, lib_{name}\ndef test_x(): os.environ['SEEN_{name}'] = '1'"})
+    run_fast(project)
+    assert run_fast(project) == ["lib_a", "lib_b", "lib_c", "lib_d"]
+    assert '"prepared":[]' in project.read(".proctor/preloadable.json")

@@ -11,7 +11,7 @@ import contextlib
 import importlib.util
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import ModuleType
 from typing import Any
 
@@ -58,12 +58,13 @@ class Libraries:
         self._replace(builtins, "__import__", _named_by_statement)
         self._replace(vars(importlib)["_bootstrap"], "_gcd_import", _named_by_function)
         self._is_following = True
-        if not self._watched:
-            self._accept_state(["builtins", "sys"])
+        # Between two collections tests have run, and no import at the top of a module can count on what those did.
+        self._accept_state([*self._watched, "builtins", "sys"])
 
     def send(self) -> None:
         self._is_following = False
         self._undo.close()
+        self._is_changed = self._is_changed or self._finds_change()
         if self._safe or self._prepared:
             self._link.send(messages.Preloadable(list(dict.fromkeys(self._safe)), self._prepared, too_early=False))
             self._safe, self._prepared = [], []
@@ -144,14 +145,14 @@ class Libraries:
 
     # What the suite has changed.
 
-    def _watch(self, names: Any) -> None:
+    def _watch(self, names: Iterable[str]) -> None:
         for name in names:
             if type(module := sys.modules.get(name)) is ModuleType and name not in _CHANGED_BY_RUNNER:
                 self._watched[name] = module, dict(vars(module))
 
     def _accept_state(self, names: Sequence[str]) -> None:
         """What a library does as it is imported, it does in a template too."""
-        if self._watched:
+        if self._watched:  # the first time, what plugins have set still counts as a change
             self._variables = _variables()
         self._watch(names)
         self._modules, self._finders = set(sys.modules), list(sys.meta_path)
@@ -168,7 +169,8 @@ class Libraries:
 def _named_by_statement(
     name: str, globals: Any = None, locals: Any = None, fromlist: Sequence[str] | None = (), level: int = 0
 ) -> tuple[str, tuple[str, ...]]:
-    return _named_by_function(name, (globals or {}).get("__package__"), level)[0], tuple(fromlist or ())
+    package = globals.get("__package__") if level and globals else None
+    return _named_by_function(name, package, level)[0], tuple(fromlist or ())
 
 
 def _named_by_function(name: str, package: str | None = None, level: int = 0) -> tuple[str, tuple[str, ...]]:
