@@ -97,7 +97,7 @@ def test_a_suite_is_one_run_in_copies_of_the_project(project, cluster, trail):
 
     assert {row.machine for row in lay_out(msgspec.convert(result.summary, Summary)).rows} >= hosts_of(result)
 
-    again = project.run("--cluster", cluster.address, trail.option, "--lf", "--recheck", env=env).expect(1)
+    again = project.run("--cluster", cluster.address, trail.option, "--lf", "--recheck", "--no-fork", env=env).expect(1)
     assert "sending the project" not in again.output
     assert again.verdicts == {"test_a.py::test_fails": "failed", "test_a.py::test_dies": "crashed"}
     assert [test["alone"] for test in again.summary["tests"]] == ["crashed", "failed"]
@@ -106,6 +106,7 @@ def test_a_suite_is_one_run_in_copies_of_the_project(project, cluster, trail):
     assert json.loads((trail.path / "history.json").read_text())["tests"][0]["runs"] == 2
 
 
+@pytest.mark.thorough
 def test_rounds_of_unittest_are_spread_and_recorded_in_order(project, cluster, trail):
     project.write(
         {

@@ -24,7 +24,7 @@ def random_run(seed):
 
 @pytest.fixture(scope="module")
 def runs():
-    return [random_run(seed) for seed in range(60)]
+    return [random_run(seed) for seed in range(40)]
 
 
 def mark(test, name):

@@ -210,7 +210,7 @@ class _Supervisor:
     # Whole jobs, and trials.
 
     def _run_job(self, job: Job) -> messages.Finished | messages.Unfit:
-        self._engine.discard_templates()  # they stand in the old copy
+        self._engine.discard_processes()
         self._copy.renew()
         job = self._copy.job(job)
         if unmet := self._unmet_requirements(job):

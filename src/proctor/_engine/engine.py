@@ -72,6 +72,10 @@ class Engine:
         """Between runs: let a template that is starting get on with its imports."""
         self._resources.wait([], 0.0)
 
+    def discard_processes(self) -> None:
+        """End the idle keepers and templates, which would go on starting tests in the old working directory."""
+        self._resources.launcher.end_everything()
+
     def discard_templates(self) -> None:
         """What they have imported is out of date."""
         self._resources.launcher.end_job(keep_templates=False)
