@@ -55,7 +55,7 @@ class _VSCodeResults:
     def __init__(self, config: pytest.Config, plugin: Any) -> None:
         self._config = config
         self._paths = getattr(plugin, "map_id_to_path", {})
-        self._sent = getattr(plugin, "collected_tests_so_far", set())
+        self._sent: set[str] = getattr(plugin, "collected_tests_so_far", set())
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:

@@ -117,7 +117,7 @@ def _supervise(config: pytest.Config, own: list[str], environment: dict[str, str
         flags = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
         argv = [sys.executable, *flags, "-c", _SUPERVISOR, str(Path(__file__).parents[2]), str(request)]
         # A child cannot write to a notebook's stdout, and it must not break into an object's message to an editor.
-        relayed = sys.stdout is not sys.__stdout__ or bool(objects and not sys.stdout.isatty())
+        relayed = bool(objects and not sys.stdout.isatty()) or sys.stdout is not sys.__stdout__
         sys.stdout.flush()
         with (
             replay.session(reports),

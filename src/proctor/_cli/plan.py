@@ -1,6 +1,5 @@
 """`proctor plan`."""
 
-import dataclasses
 import os
 import sys
 from typing import Any
@@ -93,8 +92,8 @@ def _imitating(request: RunRequest, file: SettingsFile, plan: Plan, given: Layer
             job = replace(job, settings=settings, hash_seed=like.hash_seed, random_seed=like.random_seed)
             job = replace(job, order=like.order if same else None)
             preamble += like.sentences if same else [f"That run has no step {job.name}: it takes only CPUs and seeds."]
-        tasks.append(dataclasses.replace(task, job=job))
-    return dataclasses.replace(request, tasks=tasks, preamble=list(dict.fromkeys(preamble)))
+        tasks.append(replace(task, job=job))
+    return replace(request, tasks=tasks, preamble=list(dict.fromkeys(preamble)))
 
 
 def _listing(request: RunRequest) -> list[str]:

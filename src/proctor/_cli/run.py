@@ -1,7 +1,8 @@
 """`proctor run`."""
 
-import dataclasses
 from typing import Any
+
+from msgspec.structs import replace
 
 from proctor._caller.coverage import measuring
 from proctor._cli.help import print_help
@@ -35,4 +36,4 @@ def main(args: list[str], **job_fields: Any) -> int:
         if not keep or only_lists(rest):
             given |= _JUST_ONCE
         job_fields = {"short_options": short, "coverage": coverage} | job_fields
-        return supervise(dataclasses.replace(single_request("run", "pytest", given, rest, **job_fields), keep=keep))
+        return supervise(replace(single_request("run", "pytest", given, rest, **job_fields), keep=keep))

@@ -1,7 +1,6 @@
 """`--cluster` for the running commands: it takes the place of this machine for a step and its rounds."""
 
 import contextlib
-import dataclasses
 import functools
 import os
 from collections.abc import Iterator
@@ -33,18 +32,18 @@ def on_cluster(request: RunRequest) -> RunRequest:
     """A plan's commands stay here, since they build what its suites need and leave the artifacts."""
     if request.plan is not None:
         tasks = [task if task.job.runner == "exec" else _moved(task) for task in request.tasks]
-        return dataclasses.replace(request, tasks=tasks)
-    task = dataclasses.replace(_moved(request.tasks[0]), rounds=Rounds.of(request.settings))
+        return replace(request, tasks=tasks)
+    task = replace(_moved(request.tasks[0]), rounds=Rounds.of(request.settings))
     left_here = replace(request.settings, wipe=(), cpus=None, gpus=None)
-    return dataclasses.replace(request, tasks=[task], settings=left_here, connect=_connected)
+    return replace(request, tasks=[task], settings=left_here, connect=_connected)
 
 
 @contextlib.contextmanager
 def _connected(request: RunRequest, engine: Engine, terminal: Terminal) -> Iterator[RunRequest]:
     """Before the run begins, so that a cluster which is not there is refused as any bad option is."""
     with connect(request.settings, engine, terminal) as cluster:
-        task = dataclasses.replace(request.tasks[0], elsewhere=functools.partial(_run_step, cluster))
-        yield dataclasses.replace(request, tasks=[task])
+        task = replace(request.tasks[0], elsewhere=functools.partial(_run_step, cluster))
+        yield replace(request, tasks=[task])
 
 
 def _moved(task: Task) -> Task:
@@ -59,7 +58,7 @@ def _moved(task: Task) -> Task:
             raise UsageError(f"{option} needs a terminal, and a cluster has none; add --cluster= to run here")
     if task.artifacts:
         raise UsageError(f'step {job.name}: its artifacts would stay on the cluster; give the step cluster = ""')
-    return dataclasses.replace(task, job=job, elsewhere=_connect_and_run_step)
+    return replace(task, job=job, elsewhere=_connect_and_run_step)
 
 
 def _connect_and_run_step(engine: Engine, run: Run, job: Job, rounds: Rounds, terminal: Terminal) -> int:

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct
 
 from proctor._config.plans import WantedArtifact
 from proctor._engine.engine import Engine
@@ -17,8 +18,7 @@ from proctor._report.terminal.console import Terminal
 _FINAL_STATUSES = (verdicts.INTERRUPTED, verdicts.USAGE_ERROR, verdicts.NOTHING_COLLECTED)
 
 
-@dataclass(frozen=True)
-class Rounds:
+class Rounds(Struct, frozen=True):
     limit: int | None = 1
     until_fail: bool = False
 
@@ -34,8 +34,7 @@ class Rounds:
         return "" if self.limit == 1 else f"round {number}" + (f" of {self.limit}" if self.limit else "")
 
 
-@dataclass(frozen=True)
-class Task:
+class Task(Struct, frozen=True):
     """A step of a plan, or the one command of any other run. Its other fields apply to it alone."""
 
     job: Job
@@ -44,22 +43,21 @@ class Task:
     rounds: Rounds | None = None  # its own rounds, which all run during the first round of the plan
     deadline: float = 0.0
     wipe: tuple[str, ...] = ()
-    artifacts: list[WantedArtifact] = field(default_factory=list)
+    artifacts: list[WantedArtifact] = []
     json: Path | None = None
     junitxml: Path | None = None
     # On a cluster: runs and records those rounds of the job, with its requirements and rechecks, and gives a status.
     elsewhere: Callable[[Engine, Run, Job, Rounds, Terminal], int] | None = None
 
 
-@dataclass(frozen=True)
-class RunRequest:
+class RunRequest(Struct, frozen=True):
     command: str
     settings: Settings
     tasks: list[Task]
     plan: str | None = None
     place: str = ""  # where the plan is written, for errors
     keep: bool = True  # false where pytest is only asked for its help or version
-    preamble: list[str] = field(default_factory=list)  # lines to print first
+    preamble: list[str] = []  # lines to print first
     # What must be up for the length of the run: a cluster's connection. It gives the request to run within it.
     connect: Callable[["RunRequest", Engine, Terminal], AbstractContextManager["RunRequest"]] | None = None
 

@@ -1,7 +1,6 @@
 """A run from beginning to end: check it, run it, write its report files, and then print its closing report."""
 
 import contextlib
-import dataclasses
 import math
 import os
 import shutil
@@ -119,6 +118,6 @@ def _inputs_set_aside(request: RunRequest, files: list[ReportFile]) -> Iterator[
             if source and os.path.isfile(source) and os.path.realpath(source) in outputs:
                 copy = shutil.copy(source, stack.enter_context(tempfile.TemporaryDirectory(prefix="proctor-")))
                 job = replace(task.job, settings=replace(task.job.settings, shard_by=copy))
-                task = dataclasses.replace(task, job=job)
+                task = replace(task, job=job)
             tasks.append(task)
-        yield dataclasses.replace(request, tasks=tasks)
+        yield replace(request, tasks=tasks)

@@ -1,7 +1,6 @@
 """The loop: run, wait for a save or a key, and run again."""
 
 import contextlib
-import dataclasses
 import importlib.util
 import os
 import signal
@@ -125,7 +124,7 @@ class _Loop:
             job = replace(job, modules=sorted(self._selection.modules[path] for path in modules))
         warm = not settings.no_fork
         job = replace(job, settings=settings, first=tuple(self._selection.failures), forked=warm, warm=warm)
-        return dataclasses.replace(request, tasks=[Task(job)])
+        return replace(request, tasks=[Task(job)])
 
     def wait(self, engine: Engine) -> str:
         """Until there is something to run, or the loop is to end. Returns the key that said so, if it was one."""
