@@ -1,3 +1,4 @@
+import os
 import subprocess
 
 import pytest
@@ -18,8 +19,8 @@ class Watcher:
     def __init__(self, project):
         self.project, self.runs = project, 0
 
-    def start(self, files):
-        self.process = self.project.write(files).start("proctor", "watch", "-q", stdin=subprocess.PIPE)
+    def start(self, files, **options):
+        self.process = self.project.write(files).start("proctor", "watch", "-q", stdin=subprocess.PIPE, **options)
         return self.next_run()
 
     def next_run(self):
@@ -72,6 +73,24 @@ def test_failures_run_first_and_nothing_is_lost_to_a_syntax_error_or_a_crash(wat
     assert watcher.save({"shop.py": "PRICE = 2"}) == ["z", "price 2"]
     watcher.press("f")
     assert watcher.next_run() == ["z"]
+
+
+@pytest.mark.parametrize(
+    "installed",
+    [
+        {"shop-1.dist-info/METADATA": "Name: shop", "shop-1.dist-info/entry_points.txt": "[pytest11]\nshop = shop"},
+        {"library.py": "import shop"},
+    ],
+    ids=["the project is a plugin", "a library imports the project"],
+)
+def test_the_projects_own_code_is_never_kept_warm(watcher, installed):
+    project = watcher.project
+    project.write({f"../site-packages/{name}": text for name, text in ({"library.py": ""} | installed).items()})
+    files = FILES | {"test_price.py": FILES["test_price.py"] + "\nimport library"}
+    path = os.pathsep.join([str(project.path), str(project.path.parent / "site-packages")])
+    watcher.start(files, env={"PYTHONPATH": path})
+    assert watcher.save({"shop.py": "PRICE = 2"}) == ["price 2"]
+    assert watcher.save({"shop.py": "PRICE = 3"}) == ["price 3"]
 
 
 def test_a_save_cancels_a_run(watcher):

@@ -118,7 +118,7 @@ class Libraries:
         finally:
             self._is_following = True
             new = [each for each in list(sys.modules) if each not in before]
-            self._is_changed = self._is_changed or any(map(_is_suites_own, new))
+            self._is_changed = self._is_changed or any(map(is_suites_own, new))
             found = [each for each in missing if each in sys.modules and not _is_rewritten(sys.modules[each])]
             (self._prepared if self._is_changed else self._safe).extend(found)
             self._accept_state([*self._watched] * bool(new) + parents + names)
@@ -126,9 +126,7 @@ class Libraries:
     def _is_installed(self, package: str) -> bool:
         self._is_following = False
         try:
-            return _lies_in_site_packages(importlib.util.find_spec(package))
-        except (ImportError, ValueError):
-            return False
+            return is_installed(package)
         finally:
             self._is_following = True
 
@@ -192,6 +190,14 @@ def _variables() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if not name.startswith(_RUNNER_VARIABLES)}
 
 
+def is_installed(module: str) -> bool:
+    """Whether its package lies in site-packages. That of an editable install does not."""
+    try:
+        return _lies_in_site_packages(importlib.util.find_spec(module.partition(".")[0]))
+    except (ImportError, ValueError):
+        return False
+
+
 def _lies_in_site_packages(spec: Any) -> bool:
     places = [spec.origin] if spec and spec.origin else getattr(spec, "submodule_search_locations", None) or [""]
     return all({"site-packages", "dist-packages"} & set(place.split(os.sep)) for place in places)
@@ -202,7 +208,7 @@ def _spec_of(module: object) -> Any:
     return object.__getattribute__(module, "__dict__").get("__spec__") if issubclass(type(module), ModuleType) else None
 
 
-def _is_suites_own(name: str) -> bool:
+def is_suites_own(name: str) -> bool:
     spec = _spec_of(sys.modules.get(name))
     is_from_file = spec is not None and getattr(spec, "has_location", False)
     return (

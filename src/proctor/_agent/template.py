@@ -19,14 +19,7 @@ _WORKER_VARIABLE = "PYTEST_XDIST_WORKER"
 
 def serve(link: Link, command: commands.BecomeTemplate, warm_up: Callable[[Sequence[str]], None]) -> str:
     """Fork whenever the supervisor asks. Returns only in a new process, with what it needs for a link of its own."""
-    with _noting_worker_variables() as read:
-        warm_up(command.plugins)
-        preload(command.preload, command.sys_path)
-        if command.optional:
-            from .libraries import import_guesses
-
-            import_guesses(command.optional)
-    obstacle = f"a module read {read[0]} as it was imported" if read else inside.obstacle_to_fork([link.fileno()])
+    obstacle = _import_all(command, warm_up) or inside.obstacle_to_fork([link.fileno()])
     sys.stdout.flush()
     sys.stderr.flush()
     link.send(messages.TemplateReady(obstacle))
@@ -44,6 +37,20 @@ def serve(link: Link, command: commands.BecomeTemplate, warm_up: Callable[[Seque
     if numpy_random := sys.modules.get("numpy.random"):
         numpy_random.seed()  # Python's own generator does this by itself
     return str(fork.link)
+
+
+def _import_all(command: commands.BecomeTemplate, warm_up: Callable[[Sequence[str]], None]) -> str:
+    """Returns why a fork would not be as good as a fresh process, if that is so."""
+    from . import libraries
+
+    before = set(sys.modules)
+    with _noting_worker_variables() as read:
+        warm_up([name for name in command.plugins if not command.outlasts_edits or libraries.is_installed(name)])
+        preload(command.preload, command.sys_path)
+        libraries.import_guesses(command.optional)
+    if command.outlasts_edits and (own := sorted(filter(libraries.is_suites_own, sys.modules.keys() - before))):
+        return f"an installed library has loaded the project's own {own[0]}"
+    return f"a module read {read[0]} as it was imported" if read else ""
 
 
 @contextlib.contextmanager

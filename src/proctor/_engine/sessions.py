@@ -153,6 +153,7 @@ class Sessions:
             optional=self.preloading.modules if preloads else (),
             sys_path=sys_path,
             fast=settings.fast or self._job.warm,
+            outlasts_edits=self._job.warm,
         )
 
     def _add(self, session: Session, title: str, launch: Launch) -> Session:

@@ -132,6 +132,7 @@ class BecomeTemplate(NamedTuple):
     optional: tuple[str, ...]  # more to preload, where a failure is no error
     sys_path: tuple[str, ...]
     fast: bool
+    outlasts_edits: bool = False  # under `watch`, so it must hold none of the project's own code
 
 
 class Fork(NamedTuple):
