@@ -225,6 +225,7 @@ def test_the_death_of_the_client_ends_the_work(project, cluster, trail):
     [
         ({}, [], 5, ""),
         ({"test_b.py": "import no_such_module"}, [], 2, "No module named 'no_such_module'"),
+        ({"test_b.py": "import no_such_module"}, ["--isolate=module"], 2, "8 passed"),
         ({"conftest.py": "import no_such_module"}, [], 4, "No module named 'no_such_module'"),
         ({"test_b.py": "import os; os.abort()"}, [], 1, "SIGABRT"),
         ({"test_b.py": "import pytest\ndef test_b(): pytest.exit('enough', 7)"}, [], 7, "enough"),
@@ -275,14 +276,14 @@ def test_a_slow_host_gives_back_the_tests_that_it_has_not_begun(project, cluster
                     trail.note(f"{self.id()} {os.environ['WORKER']}")
                     time.sleep(2 if os.environ["WORKER"] == "second" else 0)
 
-                Tests = type("Tests", (unittest.TestCase,), {f"test_{number}": check for number in range(360)})
+                Tests = type("Tests", (unittest.TestCase,), {f"test_{number}": check for number in range(720)})
                 """,
         }
     )
     project.run("--cluster", cluster.file, trail.option, *args, command=command).expect(0)
     names, workers = zip(*map(str.split, trail.lines()), strict=True)
-    assert len(names) == len(set(names)) == 360
-    assert workers.count("second") < 40  # its first share has 60
+    assert len(names) == len(set(names)) == 720
+    assert workers.count("second") < 40  # its first share has 60 or more
 
 
 @pytest.mark.thorough

@@ -11,7 +11,7 @@ from proctor._schedule.selection import group_key
 
 _UNKNOWN_COST = 0.02  # seconds; the record of durations leaves out what is quick
 _HEAVY = 0.05  # of a host's fair part: a unit that costs more starts first, since at the end it would set the pace
-_FIRST_PART, _LATER_PART = 1 / 3, 3 / 4  # of a host's fair part of what is left
+_FIRST_PARTS, _LATER_PART = (1 / 6, 1 / 2), 3 / 4  # of a host's fair part of what is left
 _START_UPS_WORTH_SPLITTING = 10  # work that takes less than this many is not worth a further start-up
 
 
@@ -120,7 +120,9 @@ def share_cost(unfinished: float, waiting: float, hosts: int, own: Pace, overall
     """
     fair = unfinished / hosts
     if not own.cost:
-        return fair * _FIRST_PART
+        # From the least to the most, so that the hosts do not all start their second sessions at once.
+        least, most = _FIRST_PARTS
+        return fair * min(most, least + (unfinished - waiting) / unfinished) if unfinished > 0 else 0.0
     fair *= min(1.0, own.speed / overall.speed)
     if own.speed < overall.speed / 2:  # any more would be done sooner elsewhere, start-up and all
         return fair * _LATER_PART

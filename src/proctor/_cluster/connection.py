@@ -78,7 +78,8 @@ class Connection:
         self._prefix = f"proctor-{os.urandom(8).hex()}-"
         self._lines: dict[str, _Line] = {}  # by key
         self._by_address: dict[str, _Line] = {}
-        self._passed_over: set[str] = set()  # workers that are joining, or cannot
+        self._joining: set[str] = set()
+        self._passed_over: set[str] = set()  # workers that have been tried, and have not come to be ready
         self._joined = 0
         self._gpus = GpuOwners()
         self._tasks: set[asyncio.Task[None]] = set()
@@ -127,9 +128,8 @@ class Connection:
         finally:
             for each in self._tasks:
                 each.cancel()
+            await self._call(list(self._by_address), task.dismiss, self._prefix)
             with contextlib.suppress(Exception):
-                if self._by_address:
-                    await self._call(list(self._by_address), task.dismiss, self._prefix)
                 await self._client.close()
 
     async def _look_at_workers(self) -> None:
@@ -146,14 +146,19 @@ class Connection:
                 line.silent_polls += 1
                 if line.silent_polls > _SILENT_POLLS:
                     self._lose(line, f"it has been silent for {_SILENT_POLLS * _POLL:.0f}s")
-        if new := sorted(workers.keys() - self._by_address.keys() - self._passed_over):
+        self._passed_over &= workers.keys()  # a new worker may come at an old one's address
+        if new := sorted(workers.keys() - self._by_address.keys() - self._passed_over - self._joining):
+            self._joining.update(new)
             self._passed_over.update(new)
             self._spawn(self._admit(new))
-        self.has_workers = bool(self._tasks)  # each host has one, and so have those that are joining
+        self.has_workers = bool(self._lines or self._joining)
 
     async def _call(self, addresses: list[str], function: Any, *args: object) -> dict[str, Any]:
         """By worker: the result, or the exception."""
-        return dict(await self._client.run(function, *args, workers=addresses, on_error="return"))
+        try:
+            return dict(await self._client.run(function, *args, workers=addresses, on_error="return"))
+        except Exception as error:  # the scheduler is lost
+            return dict.fromkeys(addresses, ConnectionError(_cause(error)))
 
     async def _admit(self, addresses: list[str]) -> None:
         self._client.subscribe_topic(task.TOPIC, self._on_event)  # anew, since a lost connection ends it
@@ -166,6 +171,7 @@ class Connection:
             self.news.put(Notice(text, kept=True))
         for host, description in hosts.items():
             self._start(host, description, pause=(len(hosts) + len(self._lines)) / EVENTS_A_SECOND)
+        self._joining.difference_update(addresses)
         if hosts:
             self.news.put(Joined(list(hosts)))
 
@@ -173,7 +179,7 @@ class Connection:
         try:
             call = self._call([address], task.describe, self._project.key)
             answer = (await asyncio.wait_for(call, _ANSWER_PATIENCE))[address]
-        except Exception:
+        except asyncio.TimeoutError:
             return self._leave_out(address, "it does not answer")
         if isinstance(answer, OSError):
             return self._leave_out(address, f"it cannot be reached ({_cause(answer)})")
@@ -207,7 +213,7 @@ class Connection:
                     self._leave_out(address, f"it cannot store the project ({_cause(answer)})")
                     del described[address]
             others = sorted(set(lacking).difference(chosen))
-            answers = await self._call(others, task.has_project, key) if others else {}
+            answers = await self._call(others, task.has_project, key)
             lacking = [address for address, answer in answers.items() if answer is not True]
 
     def _start(self, host: Host, description: task.Description, pause: float) -> None:
@@ -241,10 +247,9 @@ class Connection:
     async def _deliver(self, host: Host, command: Command) -> None:
         if (line := self._by_address.get(host.address)) and line.host is host:
             async with line.sending:
-                try:
-                    await self._client.run(task.deliver, line.key, pickle.dumps(command), workers=[host.address])
-                except Exception as error:
-                    self._lose(line, f"it cannot be reached ({_cause(error)})")
+                answers = await self._call([host.address], task.deliver, line.key, pickle.dumps(command))
+            if error := answers[host.address]:
+                self._lose(line, f"it cannot be reached ({_cause(error)})")
 
     def _lose(self, line: _Line, reason: str) -> None:
         if self._lines.pop(line.key, None):

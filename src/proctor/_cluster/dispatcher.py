@@ -10,7 +10,7 @@ from proctor._cluster import messages
 from proctor._cluster.cluster import Cluster, NoWorkers
 from proctor._cluster.hosts import Host, listed
 from proctor._cluster.placement import Placement
-from proctor._cluster.round import USUAL_STATUSES, Round, Share
+from proctor._cluster.round import Round, Share
 from proctor._cluster.round_record import RoundRecord, Source
 from proctor._cluster.suite import Suite
 from proctor._engine.run import Run
@@ -24,6 +24,7 @@ from proctor._report.wording import VERDICT_WORDS
 
 _STOP_PATIENCE = 6.0  # seconds for the hosts to say what was cut short; a CI runner kills proctor after ten
 _PROGRESS_EVERY = 10.0  # seconds
+_USUAL_STATUSES = (verdicts.GREEN, verdicts.RED, verdicts.NOTHING_COLLECTED)  # which the tests' verdicts explain
 _ADD_MASK = re.compile(rb"(?m)^[ \t]*::add-mask::.*\n")
 
 _Cause = Literal["interrupt", "deadline", "error"]
@@ -179,8 +180,9 @@ class Dispatcher:
         for data in finished.coverage:
             self._suite.coverage.add(data)
         status = step.runner_status if step and not was_stopped else verdicts.GREEN
-        gave_up = share.units is None or status not in USUAL_STATUSES
-        self._pass_on(finished.output, whole=self._suite.shows_output or (gave_up and not round.is_halted))
+        shows_trouble = (share.units is None or status not in _USUAL_STATUSES) and not round.has_shown_trouble
+        round.has_shown_trouble |= shows_trouble
+        self._pass_on(finished.output, whole=self._suite.shows_output or shows_trouble)
         if step:
             title = f"{plural(len(share.source.tests), 'test')} on {share.host.name}"
             round.record.add_step(step, title, finished.output)

@@ -18,8 +18,6 @@ from proctor._model.summary import BAD, Attempt, Incident, TestResult
 from proctor._model.text import plural
 from proctor._schedule.catalog import Catalog, Positions
 
-USUAL_STATUSES = (verdicts.GREEN, verdicts.RED, verdicts.NOTHING_COLLECTED)  # of a session that did its work
-
 
 @dataclass(eq=False)
 class Share:
@@ -55,6 +53,7 @@ class Round:
         self.is_halted = False  # no further test may start
         self.has_given_tests = False
         self.has_retries = False
+        self.has_shown_trouble = False  # a share's output, for what would go wrong in every share alike
         self._durations = durations
         self._catalog = Catalog(OptionResolver(job.settings.overrides))
         self._extras: dict[str, list[str]] = {}  # by digest: the ids that the selection lacks
@@ -159,8 +158,7 @@ class Round:
         left = {each for each in share.numbers if tests[each].verdict == "not_run" and tests[each].id not in refused}
         if share.is_recalled:
             self.backlog.add(_narrowed(share.units or (), left.__contains__))
-        stopped_early = status == verdicts.RED and left and not share.is_recalled
-        if share.units is None or stopped_early or status not in USUAL_STATUSES:
+        elif share.units is None or (left and status != verdicts.GREEN):
             self.is_halted = True
 
     def lose_share(self, share: Share, reason: str, now: float) -> list[str]:
