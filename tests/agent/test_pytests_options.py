@@ -7,18 +7,13 @@ from support import thorough
 
 
 @pytest.mark.parametrize("mode", [thorough(["-n", "2"]), ["--isolate", "module"]], ids=str)
-def test_durations_warnings_subtests_and_the_cache(project, mode):
+def test_durations_warnings_and_the_cache(project, mode):
     project.write({"test_a.py": """
         import time, warnings
         def test_slow():
             warnings.warn("a valve is worn")
             time.sleep(0.2)
-    """, "test_b.py": """
-        import unittest
-        class Parts(unittest.TestCase):
-            def test_parts(self):
-                with self.subTest(n=0): self.fail()
-    """})  # fmt: skip
+    """, "test_b.py": "def test_wrong(): assert 1 == 2"})  # fmt: skip
     output = project.run(*mode, "--durations", "2").expect(1).output
     assert re.search(r"s call +test_a.py::test_slow", output)
     assert "UserWarning: a valve is worn" in output

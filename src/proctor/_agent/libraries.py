@@ -46,7 +46,7 @@ class Libraries:
         self._unreached = list(dict.fromkeys(guessed.values()))  # the guesses that the suite has not come to yet
         self._seen: set[object] = set()
         self._watched: dict[str, tuple[object, dict[str, object]]] = {}  # each module, and what it held
-        self._modules: set[str] = set()
+        self._modules: dict[str, object] = {}
         self._finders: list[object] = []
         self._is_following = False
         self._undo = contextlib.ExitStack()
@@ -153,13 +153,17 @@ class Libraries:
         if self._watched:  # the first time, what plugins have set still counts as a change
             self._variables = _variables()
         self._watch(names)
-        self._modules, self._finders = set(sys.modules), list(sys.meta_path)
+        self._modules, self._finders = dict(sys.modules), list(sys.meta_path)
 
     def _finds_change(self) -> bool:
         return (
             _variables() != self._variables
             or sys.meta_path != self._finders
-            or any(_is_fake(name) for name in sys.modules.keys() - self._modules)
+            or any(
+                _is_fake(name)
+                for name, each in sys.modules.copy().items()
+                if each is not self._modules.get(name, _ABSENT)
+            )
             or any(_is_patched(name, *before) for name, before in self._watched.items())
         )
 
