@@ -1,4 +1,4 @@
-"""proctor run beside plain pytest, xdist and a shell loop. `preload` needs numpy and scipy."""
+"""proctor run beside plain pytest, xdist and a shell loop. It needs numpy, scipy and pytest-cov."""
 
 import argparse
 import json
@@ -72,6 +72,18 @@ def parallel(folder: Path, rounds: int) -> None:
     race("5,000 tests, -n 2", folder, rounds, "proctor run -q -n 2", "pytest -q -n 2", "xdist")
 
 
+def fast(folder: Path, rounds: int) -> None:
+    write_suite(folder, 50, 100)
+    race("5,000 tests, --fast", folder, min(rounds, 3), "proctor run -q --fast", "pytest -q", "pytest")
+    race("5,000 tests, --fast -n 2", folder, min(rounds, 3), "proctor run -q --fast -n 2", "pytest -q -n 2", "xdist")
+
+
+def coverage(folder: Path, rounds: int) -> None:
+    write_suite(folder, 30, 100, "sorted(range(100))")
+    options = "-q --cov=. --cov-branch"
+    race("3,000 tests with coverage", folder, min(rounds, 3), f"proctor run {options}", f"pytest {options}", "pytest")
+
+
 def isolate(folder: Path, rounds: int, options: str = "") -> None:
     write_suite(folder, 40, 5)
     loop = 'for module in test_*.py; do pytest -q "$module" || exit; done'
@@ -105,7 +117,7 @@ def busy(folder: Path, rounds: int) -> None:
 
 
 BENCHMARKS: dict[str, Callable[[Path, int], None]] = {
-    each.__name__: each for each in (one, serial, large, flood, parallel, isolate, preload, busy)
+    each.__name__: each for each in (one, serial, large, flood, parallel, fast, coverage, isolate, preload, busy)
 }
 
 
