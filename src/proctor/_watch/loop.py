@@ -99,10 +99,10 @@ class _Loop:
                 summary = run_request(engine, self._request(modules), on_open)
         except UsageError as error:
             self._terminal.print(f"proctor: error: {error}", "red")
-            return
-        assert self._run is not None
-        if selection.learn(summary, modules, self._run.recorder.real_id) and modules is None:
-            self._saves.whole_run_ended()
+        else:
+            assert self._run is not None
+            if selection.learn(summary, modules, self._run.recorder.real_id) and modules is None:
+                self._saves.whole_run_ended()
         self._run = None
         if not self._cancelled and not engine.interrupted:
             self._terminal.print(f"proctor: waiting for a save ({_KEYS})", "dim")
