@@ -236,7 +236,7 @@ def test_a_summary_with_only_the_contracts_fields(tab):
         "tests": [{"id": "a::b", "verdict": "crashed", "flaky": False, "attempts": [attempt]}],
         "incidents": [{"kind": "crash", "phase": "call", "subject": "a::b", "detail": "died of SIGSEGV"}],
     }
-    tab.open(run_page(parse_summary(json.dumps(summary).encode(), "run.json")), "#test=a::b")
+    tab.open(run_page(parse_summary(json.dumps(summary), "run.json")), "#test=a::b")
     assert "died of SIGSEGV" in tab.details("a::b")
     assert "laid end to end" in tab.text("#explorer")
 

@@ -3,6 +3,7 @@
 import contextlib
 import sqlite3
 from collections.abc import Collection, Iterator
+from pathlib import Path
 
 from proctor._history import database
 from proctor._history.counts import count_tests
@@ -25,24 +26,28 @@ def store_queued(db: sqlite3.Connection) -> None:
         return
     with database.transaction(db):
         for entry in entries:
-            try:
-                summary = store.load_summary(entry)
-            except UsageError:
-                continue  # another process has taken it, or a crash of the machine tore it
-            run_id, _, revision = entry.stem.partition("@")
-            source = f"local run {run_id}"
-            stored = "SELECT 1 FROM runs WHERE fingerprint = ? OR origin = ?"
-            if db.execute(stored, [source, origin_of_summary(summary)]).fetchone():
-                continue
-            writer = Writer(db, run := next_run(db))
-            info = read_summary(summary, writer.add)
-            info.commit = revision or None
-            if outcomes := writer.finish(info):
-                save_outcomes(db, run, outcomes)
-                insert_run(db, run, source, "local", source, Context(), info)
+            _store(db, entry)
     for entry in entries:
         with contextlib.suppress(OSError):
             entry.unlink()
+
+
+def _store(db: sqlite3.Connection, entry: Path) -> None:
+    try:
+        summary = store.load_summary(entry)
+    except UsageError:
+        return  # another process has taken it, or a crash of the machine tore it
+    run_id, _, revision = entry.stem.partition("@")
+    source = f"local run {run_id}"
+    stored = "SELECT 1 FROM runs WHERE fingerprint = ? OR origin = ?"
+    if db.execute(stored, [source, origin_of_summary(summary)]).fetchone():
+        return
+    writer = Writer(db, run := next_run(db))
+    info = read_summary(summary, writer.add)
+    info.commit = revision or None
+    if outcomes := writer.finish(info):
+        save_outcomes(db, run, outcomes)
+        insert_run(db, run, source, "local", source, Context(), info)
 
 
 def try_to_store_queued() -> bool:

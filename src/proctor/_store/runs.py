@@ -112,7 +112,7 @@ def load_run(run: str | None) -> Summary:
 
 def load_summary(path: Path) -> Summary:
     try:
-        return parse_summary(read_limited(path, LARGEST_SUMMARY), str(path))
+        return parse_summary(decode(read_limited(path, LARGEST_SUMMARY), str(path)), str(path))
     except MemoryError:
         raise UsageError(f"{path}: too large for the memory that is left") from None
 
@@ -121,9 +121,8 @@ class _Heading(msgspec.Struct):
     schema: Any = None
 
 
-def parse_summary(data: bytes, name: str) -> Summary:
-    """Decode a summary that may have been saved again with a BOM or as UTF-16. `name` is for the error."""
-    text = decode(data, name)
+def parse_summary(text: str, name: str) -> Summary:
+    """`name` is for the error."""
     try:
         schema = msgspec.json.decode(text, type=_Heading).schema
     except msgspec.ValidationError:

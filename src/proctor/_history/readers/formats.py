@@ -9,6 +9,7 @@ from proctor._history.readers.files import Document
 from proctor._history.readers.summary import read_summary
 from proctor._history.results import NoResults, Refused, RunInfo, Sink
 from proctor._model.errors import UsageError
+from proctor._store.files import decode
 from proctor._store.runs import parse_summary
 
 _XML = re.compile(r"<[?!A-Za-z_]")
@@ -39,7 +40,7 @@ def read_document(document: Document, sink: Sink) -> RunInfo:
             return read_junit(file, encoding, sink)
         if _JSON.match(text) and not is_log:
             try:
-                return read_summary(parse_summary(file.read(), ""), sink)
+                return read_summary(parse_summary(decode(file.read(), ""), ""), sink)
             except MemoryError:
                 raise Refused("it does not fit in memory") from None
             except UsageError as error:
