@@ -1,5 +1,6 @@
 """What not every system has. A test says `@pytest.mark.needs("fork")`, and is skipped where that is missing."""
 
+import os
 import shutil
 import sys
 from functools import cache
@@ -35,6 +36,7 @@ FACILITIES = {
     "git": ("git", lambda: shutil.which("git")),
     "tmux": ("tmux", lambda: shutil.which("tmux")),
     "windows": ("Windows", lambda: not _POSIX),
+    "real windows": ("Windows itself, not wine", lambda: not _POSIX and "WINEPREFIX" not in os.environ),
     "portable": ("the portable back end", lambda: BACKEND == "portable"),
 }
 

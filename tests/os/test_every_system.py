@@ -156,7 +156,10 @@ def test_why_finds_a_polluter(project):
 
 @pytest.mark.thorough
 @pytest.mark.needs("windows")
-@pytest.mark.parametrize(("event", "status"), [("CTRL_C_EVENT", 2), ("CTRL_BREAK_EVENT", 143)])
+@pytest.mark.parametrize(
+    ("event", "status"),
+    [("CTRL_C_EVENT", 2), pytest.param("CTRL_BREAK_EVENT", 143, marks=pytest.mark.needs("real windows"))],
+)
 def test_the_consoles_keys_stop_the_run(project, event, status):
     project.write({"test_a.py": f"""
         import os, pytest, signal, time
