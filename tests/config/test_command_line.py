@@ -1,4 +1,5 @@
 import shlex
+from pathlib import Path
 
 import pytest
 
@@ -37,7 +38,7 @@ def test_every_setting_has_one_option():
         ("--max-memory '2 GiB' --retry-delay 1m --fast", {"max_memory": 2**31, "retry_delay": 60, "fast": True}),
         ("--allow-leak gradle --allow-leak adb", {"allow_leak": ("gradle", "adb")}),
         ("--cluster host:8786", {"cluster": "host:8786"}),
-        ("--cluster scheduler.json", {"cluster": "/base/scheduler.json"}),
+        ("--cluster scheduler.json", {"cluster": str(Path("/base/scheduler.json"))}),
         ("--proctor-timeout 5 --proctor-n=2 --proctor-no-fast", {"timeout": 5, "workers": 2, "fast": False}),
         ("--cpus 2", {"cpus": 2}),
         ("--cpus 0-0", {"cpus": (0,)}),
@@ -47,10 +48,13 @@ def test_every_setting_has_one_option():
         ("--shard 2/4", {"shard": (2, 4)}),
         ("--env A=b=c --env EMPTY=", {"env": {"A": "b=c", "EMPTY": ""}}),
         ("--private HOME --private TMPDIR", {"private": ("HOME", "TMPDIR")}),
-        ("--junit-xml out/j.xml --json /abs.json", {"junitxml": "/base/out/j.xml", "json": "/abs.json"}),
+        (
+            "--junit-xml out/j.xml --json /abs.json",
+            {"junitxml": str(Path("/base/out/j.xml")), "json": str(Path("/abs.json"))},
+        ),
         ("--python python3", {"python": "python3"}),
-        ("--python venv/bin/python", {"python": "/base/venv/bin/python"}),
-        ("--require 'gpus >= 2' --require import:a.b@src", {"require": ("gpus>=2", "import:a.b@/base/src")}),
+        ("--python venv/bin/python", {"python": str(Path("/base/venv/bin/python"))}),
+        ("--require 'gpus >= 2' --require import:a.b@src", {"require": ("gpus>=2", f"import:a.b@{Path('/base/src')}")}),
         ("--forbid-skip '-- no GPU'", {"forbid_skip": ("-- no GPU",)}),
     ],
 )

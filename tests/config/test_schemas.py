@@ -2,13 +2,14 @@ import json
 import sys
 
 import pytest
-from jsonschema_rs import Draft202012Validator
 from support import REPOSITORY
 
 if sys.version_info >= (3, 11):
     import tomllib
 else:
     import tomli as tomllib
+
+Draft202012Validator = pytest.importorskip("jsonschema_rs", exc_type=ImportError).Draft202012Validator  # not under wine
 
 
 def published(name):

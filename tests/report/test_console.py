@@ -87,6 +87,7 @@ def test_colour(monkeypatch, variables, on_terminal, in_log):
     )
 
 
+@pytest.mark.needs("linux tools")
 @pytest.mark.parametrize("left", ["test_a.py ..", "done\n"])
 def test_in_a_file_a_notice_starts_its_own_line_and_wastes_none(tmp_path, left):
     with open(tmp_path / "out", "w") as stream:
@@ -131,6 +132,7 @@ def test_on_a_full_disk_the_verdict_goes_to_stderr(capfd):
     assert "No space left on device\nproctor: green: 1 passed" in capfd.readouterr().err
 
 
+@pytest.mark.needs("posix files")
 def test_a_pipe_that_nobody_reads_holds_nothing_up(capfd):
     with pipe() as (_, sink):
         fill(sink)
@@ -139,6 +141,7 @@ def test_a_pipe_that_nobody_reads_holds_nothing_up(capfd):
     assert "nothing reads it" in capfd.readouterr().err
 
 
+@pytest.mark.needs("posix files")
 def test_a_pager_is_waited_for_as_long_as_the_caller_allows():
     with pipe() as (source, sink):
         filled, answers = fill(sink), []
@@ -155,6 +158,7 @@ def test_a_pager_is_waited_for_as_long_as_the_caller_allows():
         assert source.read(100) == b"verdict\n"
 
 
+@pytest.mark.needs("posix files")
 def test_a_socket_that_nobody_reads_holds_nothing_up(capfd):
     near, far = socket.socketpair()
     with near, far, open(near.fileno(), "w", closefd=False) as sink:
@@ -163,6 +167,7 @@ def test_a_socket_that_nobody_reads_holds_nothing_up(capfd):
     assert "nothing reads it" in capfd.readouterr().err
 
 
+@pytest.mark.needs("posix files")
 def test_a_reader_that_comes_back_gets_the_output_and_hears_of_what_was_dropped():
     with pipe() as (source, sink):
         filled = fill(sink)

@@ -192,7 +192,7 @@ def after_hook(tmp_path, edit, final):
     """The file at the end of a run that was green when a hook edited it."""
     path = tmp_path / "junit.xml"
     draft = write_draft(summary_of({"a::one": "passed", "a::two": "passed"}), path)
-    path.write_text(edit(path.read_text()))
+    path.write_text(edit(path.read_text()), newline="")
     write_reports(final, report_files(junitxml=path), [draft])
     return path.read_text()
 

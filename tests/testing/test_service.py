@@ -182,7 +182,7 @@ def test_the_tree_ends_even_if_the_keeper_is_killed(script, alive, starts):
 
 
 @pytest.mark.needs("subreaper")
-@pytest.mark.parametrize("kill", [os.kill, os.killpg])
+@pytest.mark.parametrize("kill", ["kill", "killpg"])
 def test_the_tree_ends_when_the_tests_process_is_killed(project, script, alive, starts, here, kill):
     script(TREE)
     owner = """
@@ -197,7 +197,7 @@ with Service(["./tool"], ready=ready.log("daemon up"), grace=0.1):
 """
     process = project.start(sys.executable, "-c", owner, cwd=here)
     wait_for((here / "up").exists)
-    kill(process.pid, signal.SIGKILL)
+    getattr(os, kill)(process.pid, signal.SIGKILL)
     project.finish(process).expect(-9)
     wait_until(lambda: not any(map(alive, starts())), timeout=60, interval=0.02)
     (here / "over").touch()

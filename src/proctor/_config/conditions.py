@@ -55,6 +55,6 @@ def anchor_condition(text: str, folder: str) -> str:
     condition = parse_condition(text)
     if condition.folder:
         return f"import:{condition.name}@{values.path(condition.folder, folder)}"
-    if condition.kind == "command" and os.sep in condition.name:
+    if condition.kind == "command" and os.path.dirname(condition.name):
         return f"command:{values.path(condition.name, folder)}"
     return condition.text

@@ -66,7 +66,7 @@ def _variable_value(name: str, value: object) -> str:
 
 def _interpreter(name: str, folder: str) -> str:
     """A bare name is looked up on PATH later, as a shell would."""
-    return values.path(name, folder) if os.sep in name else name
+    return values.path(name, folder) if os.path.dirname(name) else name
 
 
 def _scheduler(name: str, folder: str) -> str:

@@ -1,7 +1,6 @@
 """Running `compare`'s trials on the engine."""
 
 import os
-import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -23,6 +22,7 @@ from proctor._model.settings import Settings
 from proctor._model.spelling import option_words
 from proctor._model.text import plural
 from proctor._os import shell
+from proctor._os.files import find_program
 from proctor._os.machine import allowed_cpus
 from proctor._plan.wipe import check_wipe, wipe
 from proctor._store.masking import Masker
@@ -67,7 +67,7 @@ def read_arm(name: str, options: str, common: Layer, command: Sequence[str]) -> 
 def _check(settings: Settings, command: Sequence[str]) -> None:
     choose_cpus(settings.cpus, allowed_cpus())
     check_wipe(settings.wipe)
-    if not shutil.which(command[0], path=settings.env.get("PATH")):
+    if not find_program(command[0], settings.env.get("PATH")):
         raise UsageError(f"{command[0]}: no such command, or it is not executable")
     for condition in map(parse_condition, settings.require):
         from proctor._plan.requirements import judge_machine

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import shutil
 import site
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,6 +13,7 @@ from proctor._model.errors import UsageError
 from proctor._model.job import Job
 from proctor._model.settings import Settings
 from proctor._os import machine
+from proctor._os.files import find_program
 from proctor._os.keepers import Launch
 from proctor._worker import early
 
@@ -59,7 +59,7 @@ class Environment:
 
     def agent_argv(self, runner: str) -> list[str]:
         python = self._settings.python
-        if python is not None and (python := shutil.which(python, path=self.env.get("PATH"))) is None:
+        if python is not None and (python := find_program(python, self.env.get("PATH"))) is None:
             raise UsageError(f"--python {self._settings.python}: no such program")
         return early.agent_argv(python, runner)
 

@@ -39,5 +39,5 @@ def show_duration(seconds: float) -> str:
 def signal_name(number: int) -> str:
     try:
         return signal.Signals(number).name
-    except ValueError:
-        return f"SIG{number}"
+    except ValueError:  # Windows lacks these, but may be reading the results of a run on Linux
+        return {1: "SIGHUP", 3: "SIGQUIT", 6: "SIGABRT", 7: "SIGBUS", 9: "SIGKILL"}.get(number, f"SIG{number}")

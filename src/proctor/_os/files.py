@@ -53,6 +53,13 @@ def is_open_elsewhere(path: str) -> bool:
     return False
 
 
+def find_program(name: str, path: str | None) -> str | None:
+    """As `shutil.which`, which before Python 3.12 would not add `.exe` to a name that has a folder."""
+    import shutil
+
+    return shutil.which(name, path=path) or (shutil.which(f"{name}.exe", path=path) if os.name == "nt" else None)
+
+
 def open_lock_for(directory: str) -> int:
     """A descriptor whose lock stands for the directory. Windows cannot open one, so there it is a temporary file's."""
     if sys.platform == "win32":

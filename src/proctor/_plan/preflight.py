@@ -3,12 +3,12 @@
 import contextlib
 import errno
 import os
-import shutil
 from pathlib import Path
 
 from proctor._model.cpus import choose_cpus
 from proctor._model.errors import UsageError
 from proctor._model.settings import Settings
+from proctor._os.files import find_program
 from proctor._os.machine import allowed_cpus
 from proctor._plan.request import RunRequest, Task
 from proctor._plan.wipe import check_wipe
@@ -67,9 +67,9 @@ def check_descriptors() -> None:
 
 def check_python(settings: Settings) -> None:
     name = settings.python
-    if name is None or shutil.which(name, path=settings.env.get("PATH")):
+    if name is None or find_program(name, settings.env.get("PATH")):
         return
-    if os.sep not in name:
+    if not os.path.dirname(name):
         problem = "no such command on PATH"
     elif Path(name).is_dir():
         problem = "it is a directory; name the interpreter, such as bin/python in a virtual environment"

@@ -1,7 +1,6 @@
 """`--require`: checks each condition on this machine, and says what was found."""
 
 import os
-import shutil
 from pathlib import Path
 
 from msgspec import Struct
@@ -13,6 +12,7 @@ from proctor._model.settings import Settings
 from proctor._model.summary import Incident
 from proctor._model.text import clean, plural, shorten
 from proctor._os import gpus, machine
+from proctor._os.files import find_program
 from proctor._plan.imports import Imported
 
 
@@ -73,9 +73,9 @@ def _memory(condition: Condition, settings: Settings) -> tuple[bool, str]:
 
 
 def _command(condition: Condition, settings: Settings) -> tuple[bool, str]:
-    if path := shutil.which(condition.name, path=settings.env.get("PATH")):
+    if path := find_program(condition.name, settings.env.get("PATH")):
         return True, f"found {path}"
-    return False, "it is no executable file" if os.sep in condition.name else "it is not on PATH"
+    return False, "it is no executable file" if os.path.dirname(condition.name) else "it is not on PATH"
 
 
 def _variable(condition: Condition, settings: Settings) -> tuple[bool, str]:
