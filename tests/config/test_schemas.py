@@ -22,7 +22,7 @@ def test_the_published_schema_is_current(project, name):
     assert printed == published(name), f"run: proctor schema {name} > schemas/{name}.schema.json"
 
 
-@pytest.mark.needs("sh")
+@pytest.mark.needs("sh", "affinity")
 def test_a_real_summary_validates_and_a_damaged_one_does_not(project):
     tests = """
         import os, subprocess, pytest

@@ -92,7 +92,7 @@ def test_failures_are_grouped_by_signal_status_and_shape(project):
     assert "plum-quince" not in output + project.read("out.json")
 
 
-@pytest.mark.needs("linux tools")
+@pytest.mark.needs("linux tools", "affinity")
 def test_each_trial_gets_its_arms_conditions(project):
     project.write(
         {"try": '#!/bin/sh\necho "$ARM $(nproc) $(ls -d "cache-$ARM" 2>/dev/null)" >> seen; mkdir -p "cache-$ARM"\n'}

@@ -23,6 +23,7 @@ def test_it_passes_on_one_cpu_when_leaks_are_killed(example):
     assert not any(attempt.get("leaks_alive") for test in result.summary["tests"] for attempt in test["attempts"])
 
 
+@pytest.mark.needs("affinity")
 def test_the_plan_stalls_in_bulk(example):
     result = example.run("ci", "--grace", "0.2", command="plan").expect(1)
     steps = {step["name"]: (step["state"], step["exit_code"]) for step in result.summary["steps"]}

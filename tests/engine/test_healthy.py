@@ -7,6 +7,8 @@ import subprocess
 import pytest
 from support import MAIN_MODES, MODES, thorough
 
+from proctor._os import BACKEND
+
 EVERY_OUTCOME = {
     "test_a.py": """
         import pytest, sys, unittest, warnings
@@ -83,6 +85,8 @@ def test_surroundings_are_those_of_pytest(project, launcher):
     supervised = json.loads(project.read("seen.json"))
     handlers = zip(supervised.pop("handlers"), plain.pop("handlers"), strict=True)
     assert sum(own != pytests for own, pytests in handlers) == 1  # the one through which a timeout interrupts
+    if BACKEND == "portable":
+        del supervised["env"]["PROCTOR_TREES"], supervised["env"]["PROCTOR_PSUTIL"]
     assert supervised == plain
 
 

@@ -88,6 +88,7 @@ def test_arguments_keep_their_meaning(project):
         assert list(project.run("--isolate", "module", *arguments).expect(0).verdicts) == list(listed)
 
 
+@pytest.mark.needs("template")
 @pytest.mark.parametrize(
     ("module", "options", "inherited"),
     [

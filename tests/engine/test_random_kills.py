@@ -52,7 +52,7 @@ def test_any_process_of_a_run_may_be_killed(project, seed):
         assert set(passed) <= set(lines(project, "ended")) and (result.status or len(passed) == 10)
 
 
-@pytest.mark.needs("sh")
+@pytest.mark.needs("sh", "template")
 def test_two_hundred_killed_workers_lose_no_test_and_run_none_twice(project):
     """Workers are forked for each module, which makes so many deaths quick enough.
 
@@ -96,6 +96,7 @@ def test_two_hundred_killed_workers_lose_no_test_and_run_none_twice(project):
     assert {test["id"] for test in tests if test["verdict"] == "passed"} <= set(lines(project, "ended"))
 
 
+@pytest.mark.needs("signals")
 def test_a_keeper_that_is_stopped_as_it_is_born_holds_up_no_clock(project):
     def stop_the_first_child(process):
         while not (children := processes.descendants(process.pid)):
@@ -107,7 +108,7 @@ def test_a_keeper_that_is_stopped_as_it_is_born_holds_up_no_clock(project):
     assert result.status in (0, 1)
 
 
-@pytest.mark.needs("signals")
+@pytest.mark.needs("signals", "template")
 @pytest.mark.thorough
 def test_a_template_that_is_stopped_is_replaced(project):
     project.write({"test_b.py": "def test_b(): pass", "test_a.py": """

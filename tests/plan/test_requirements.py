@@ -21,7 +21,7 @@ def test_all_unmet_conditions_are_listed_with_what_was_found(project):
     assert not (project.path / "ran").exists()
 
 
-@pytest.mark.needs("sh")
+@pytest.mark.needs("sh", "affinity")
 def test_conditions_see_the_runs_own_options_and_show_no_secret(project):
     project.write({"bin/tool": "#!/bin/sh"})
     options = ["--env", f"PATH={project.path}/bin", "--env", "API_TOKEN=hunter2-plum", "--cpus", "1"]

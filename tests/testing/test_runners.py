@@ -125,7 +125,7 @@ def journal(project):
     return [(event["what"], event["facts"]) for event in events if event["event"] == "Observed"]
 
 
-@pytest.mark.needs("signals")
+@pytest.mark.needs("signals", "kernel figures")
 @pytest.mark.parametrize("runner", ["pytest", "pytest -n 1", "pytest -p no:proctor", "proctor run -n 1"])
 def test_the_tail_reaches_each_failure(suite, runner):
     project = suite(FAILURES)
@@ -141,7 +141,7 @@ def test_the_tail_reaches_each_failure(suite, runner):
         assert "asked for /BODY" in Path(re.search(r"the end of (.*):", texts["test_body"])[1]).read_text()
 
 
-@pytest.mark.needs("signals")
+@pytest.mark.needs("signals", "kernel figures")
 def test_the_test_that_wedges_a_service_fails_and_the_next_one_waits(suite):
     output = suite(WEDGING).command("pytest", "-rA").expect(1).output
     assert "ERROR test_a.py::test_wedges - proctor.testing.ServiceError: service web.py stayed unhealthy" in output
@@ -209,7 +209,7 @@ def test_a_suite_without_services_gets_no_hook_for_each_test(project):
     project.write({"test_a.py": tests}).command("pytest", "--strict-markers").expect(0)
 
 
-@pytest.mark.needs("sh")
+@pytest.mark.needs("sh", "kernel figures")
 def test_under_proctor_it_all_joins_the_record(suite):
     tests = """
         import os, pytest

@@ -230,7 +230,7 @@ def test_a_death_ends_a_wait_and_is_named(web):
             service.wait_ready()
 
 
-@pytest.mark.needs("signals")
+@pytest.mark.needs("signals", "kernel figures")
 def test_a_death_explains_the_probes_error(web):
     with Service(web, ready=ready.port()) as service:
         os.kill(service.pid, signal.SIGKILL)
@@ -239,7 +239,7 @@ def test_a_death_explains_the_probes_error(web):
     assert isinstance(error.value.__cause__, OSError)
 
 
-@pytest.mark.needs("signals")
+@pytest.mark.needs("signals", "kernel figures")
 def test_a_death_that_nobody_noticed_is_a_warning(web, alive):
     with pytest.warns(CrashWarning, match="died of SIGKILL"), Service(web, ready=ready.port()) as service:
         os.kill(service.pid, signal.SIGKILL)

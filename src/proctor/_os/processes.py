@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from . import NATIVE_LINUX
+from . import BACKEND, NATIVE_LINUX
 from .process_info import FORKED_KEEPER
 from .process_info import Identity as Identity
 from .process_info import ProcessInfo as ProcessInfo
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
 
 KILL_PATIENCE = 10.0  # seconds; only a process that is stuck inside the kernel outlasts a kill for so long
+_SIGNAL_PATIENCE = 0.25  # seconds
 KEEPER_SCRIPT = os.path.join(os.path.dirname(os.path.abspath(__file__)), "keeper_main.py")
 
 find = _system.find
@@ -45,6 +46,13 @@ crash_name = _system.control.crash_name
 def is_alive(identity: Identity) -> bool:
     found = find(identity[0])
     return found is not None and found.identity == identity
+
+
+def await_pending_signal(pid: int) -> None:
+    """For `is_dying`, which on the portable back end cannot see a fatal signal until it has taken effect."""
+    limit = Real.monotonic() + (_SIGNAL_PATIENCE if BACKEND == "portable" else 0)
+    while Real.monotonic() < limit and (found := find(pid)) and found.state != "sleeping":
+        Real.sleep(0.005)
 
 
 def ending(status: int) -> str:

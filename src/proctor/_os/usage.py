@@ -9,6 +9,8 @@ if sys.platform == "linux" and NATIVE_LINUX:
 else:
     from .portable import usage as _system
 
+KNOWS_CPU_WAITS = NATIVE_LINUX  # otherwise `cpu_times` gives 0 for them
+
 age = _system.age
 cpu_times = _system.cpu_times
 resident_memory = _system.resident_memory

@@ -14,7 +14,9 @@ from proctor._worker.snapshot import Snapshot
 from proctor._worker.steps import Steps
 
 _SHORTEST_SAMPLE = 0.1  # seconds
-_BUSY = 0.3  # the share of the time, running or wanting to, from which a tree is not blocked
+# The share of the time, running or wanting to, from which a tree is not blocked. Where the wanting is not known, a
+# busy tree on a crowded machine shows only by its small share.
+_BUSY = 0.3 if usage.KNOWS_CPU_WAITS else 0.03
 _MOST_STACKS = 12
 
 
@@ -70,7 +72,8 @@ def measure(
 def _judge_stall(suspects: list[Process], window: float) -> tuple[Stall, str]:
     ran, waited = sum(each.cpu for each in suspects), sum(each.cpu_wait for each in suspects)
     whose = "its process" if len(suspects) == 1 else f"its {plural(len(suspects), 'process', 'processes')}"
-    figures = f"in the last {show_duration(window)} {whose} ran {ran:.0%} of the time and waited for a CPU {waited:.0%}"
+    figures = f"in the last {show_duration(window)} {whose} ran {ran:.0%} of the time"
+    figures += f" and waited for a CPU {waited:.0%}" * usage.KNOWS_CPU_WAITS
     if stopped := [each for each in suspects if each.state == "stopped"]:
         return "stopped", f"pid {stopped[0].pid} is stopped by a signal; {figures}"
     if ran + waited < _BUSY:

@@ -9,7 +9,7 @@ from msgspec import Struct
 from proctor._model.summary import Process, Stall
 from proctor._model.text import shorten
 from proctor._model.units import show_size
-from proctor._os import processes, shell
+from proctor._os import processes, shell, usage
 from proctor._os.processes import ProcessInfo
 from proctor._worker.early import is_agent
 
@@ -46,7 +46,8 @@ class Snapshot(Struct):
         for each in self.processes[:_MOST_LISTED]:
             depth = depths[each.pid] = depths.get(each.parent, 0) + 1
             facts = [f"waits on {each.waits_on}" if each.waits_on else each.state]
-            facts += [f"ran {each.cpu:.0%}, waited for a CPU {each.cpu_wait:.0%}"] * bool(self.stall)
+            waited = f", waited for a CPU {each.cpu_wait:.0%}" * usage.KNOWS_CPU_WAITS
+            facts += [f"ran {each.cpu:.0%}{waited}"] * bool(self.stall)
             facts += [f"uses {show_size(each.memory)}"] * bool(each.memory)
             lines.append(f"{'  ' * depth}{each.pid} {each.command}{f'  [{each.label}]' if each.label else ''}")
             lines += (f"{'  ' * depth}  | {line}" for line in ["; ".join(facts), *each.stack.splitlines()])

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING
 
+from proctor._os.processes import await_pending_signal
 from proctor.testing import _arguments
 from proctor.testing._arguments import Argv
 from proctor.testing._directories import scratch
@@ -147,6 +148,7 @@ class Service:
         with self._control:
             running = self._require_running()
             running.stop_watchdog()
+            await_pending_signal(self.pid)
             running.lifecycle.notice_death(certain=True)
             running.lifecycle.mark_reported()
             running.lifecycle.state = "starting"
@@ -164,6 +166,7 @@ class Service:
         _arguments.check_seconds("timeout", timeout, zero=True)
         running = self._require_running()
         lifecycle = running.lifecycle
+        await_pending_signal(self.pid)
         while True:
             running.await_health(fresh=True)
             with self._control:  # another thread may be in restart()
