@@ -25,6 +25,9 @@ _PHASES: dict[str, TestPhase] = {
     "_callTestMethod": "call",
     "_callTearDown": "teardown",
     "_callCleanup": "teardown",
+    "_run_setup": "setup",  # these three are testtools'
+    "_run_test_method": "call",
+    "_run_teardown": "teardown",
 }
 _AS_THEY_ARE = (Timeout, KeyboardInterrupt)
 _OUTCOMES: dict[str, Any] = {"addSkip": "skipped", "addExpectedFailure": "xfailed"}
@@ -92,7 +95,7 @@ class Result(unittest.TextTestResult):
         self._tracker.numbering.forget(ended.test)
         self._tracker.finish(complete)
 
-    def call_interruptibly(self, part: Callable[..., object], /, *arguments: Any, **named: Any) -> None:
+    def call_interruptibly(self, part: Callable[..., object], /, *arguments: Any, **named: Any) -> object:
         """If it is interrupted, this raises `Timeout`, whatever the part has made of that."""
         tracker, pid = self._tracker, Real.getpid()
         if tracker.ends_run and tracker.phase != "teardown":
@@ -101,7 +104,7 @@ class Result(unittest.TextTestResult):
         try:
             try:
                 tracker.interruptible = True
-                part(*arguments, **named)
+                result = part(*arguments, **named)
             finally:
                 tracker.interruptible = is_nested
         except BaseException as error:
@@ -112,6 +115,7 @@ class Result(unittest.TextTestResult):
         exit_if_forked(pid, None)
         if tracker.interruption and tracker.interruption is not earlier:
             raise tracker.timeout_error(tracker.interruption)
+        return result
 
     def inherit_fixture_report(self) -> None:
         """unittest says once that a class's or a module's setup failed or skipped; it did so for each of its tests."""
@@ -139,19 +143,21 @@ class Result(unittest.TextTestResult):
                 self._experiment.before_test(self._open.name, test)
             self._open.started = Real.monotonic()
             with contextlib.suppress(AttributeError, TypeError):
-                vars(test).update({name: self._clocked(self._open, name) for name in _PHASES})
+                vars(test).update({name: self._clocked(self._open, name) for name in _PHASES if hasattr(test, name)})
         super().startTest(test)
 
-    def _clocked(self, running: _OpenTest, name: str) -> Callable[..., None]:
+    def _clocked(self, running: _OpenTest, name: str) -> Callable[..., object]:
         part, phase = getattr(running.test, name), _PHASES[name]
 
-        def run(*arguments: Any, **named: Any) -> None:
+        def run(*arguments: Any, **named: Any) -> object:
             if not (name == "_callCleanup" and self._tracker.interruptible):  # else the test has called `doCleanups`
                 self.enter(phase)
             try:
-                self.call_interruptibly(part, *arguments, **named)
+                return self.call_interruptibly(part, *arguments, **named)
             except BaseException as error:
                 running.raised_in[id(error)] = self._tracker.phase or phase
+                if isinstance(error, Timeout) and name.startswith("_run"):  # testtools would end the whole run
+                    raise TimeoutError(*error.args) from error
                 if isinstance(error, Timeout) and (outcome := getattr(running.test, "_outcome", None)):
                     outcome.expecting_failure = False
                 raise
@@ -224,7 +230,7 @@ class Result(unittest.TextTestResult):
         if self._link.forked:
             return True
         error = what[1] if isinstance(what, tuple) else None
-        if tracker.ends_run and isinstance(error, Timeout):  # a test that was cut short has not failed
+        if tracker.ends_run and error:  # a test that was cut short has not failed
             self.stop()
             return False
         facts = self._describe(method, test, what)
