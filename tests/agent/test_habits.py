@@ -100,3 +100,10 @@ def test_tests_that_a_plugin_runs_after_the_loop_are_supervised(project):
             return result
     """, "test_a.py": "import os\ndef test_a(): pass\ndef test_dies(): os.abort()\ndef test_z(): pass"})  # fmt: skip
     assert list(project.run().expect(1).verdicts.values()) == ["passed", "crashed", "passed"]
+
+
+@pytest.mark.thorough
+def test_a_selection_that_is_made_late_is_made_once_under_isolation(project):
+    project.write({"conftest.py": "def pytest_collection_finish(session): del session.items[1:]"})
+    project.write({f"test_{name}.py": "def test_x(): pass" for name in "ab"})
+    assert list(project.run("--isolate", "module").expect(0).verdicts) == ["test_a.py::test_x"]

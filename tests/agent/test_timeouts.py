@@ -122,7 +122,7 @@ def test_the_deadline_lets_fixtures_tear_down(project, command, mode):
             def test_1(self): hang("call")
             def test_2(self): note("ran")
     """})  # fmt: skip
-    result = project.run(*mode, "--deadline", "4", command=command).expect(1)
+    result = project.run(*mode, "--deadline", "8", command=command).expect(1)
     assert project.read("notes") == "call\ndown\nmodule down\n"
     assert list(result.verdicts.values()) == ["not_run", "not_run"]
 

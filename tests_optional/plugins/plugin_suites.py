@@ -385,7 +385,7 @@ SUITES = {
         @pytest.mark.timeout(60)
         def test_longer(): time.sleep(0.1)
         @pytest.mark.xfail
-        @pytest.mark.timeout(0.2)
+        @pytest.mark.timeout(0.2, func_only=True)
         def test_expected(): time.sleep(100)
         """,
         "-o timeout=30",

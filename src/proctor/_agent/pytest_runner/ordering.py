@@ -31,6 +31,8 @@ ORDERING_OPTIONS = ("failedfirst", "newfirst", "stepwise", "stepwise_skip")
 
 def _packages_with_an_opinion(config: pytest.Config) -> set[str]:
     hooks = config.hook.pytest_collection_modifyitems.get_hookimpls()
+    # Plugins use this later hook to report, but a suite may change its tests there.
+    hooks += (each for each in config.hook.pytest_collection_finish.get_hookimpls() if each.plugin_name.endswith(".py"))
     return {str(getattr(hook.function, "__module__", "")).partition(".")[0] for hook in hooks} - _NEUTRAL_PACKAGES
 
 
