@@ -12,17 +12,16 @@ T = TypeVar("T")
 class Parser(argparse.ArgumentParser):
     """`--help` prints and raises SystemExit(0), which `main.dispatch` turns into the status."""
 
-    def __init__(self, prog: str, description: str | None = None, **options: object) -> None:
-        super().__init__(prog, description=description, allow_abbrev=False, **options)  # type: ignore[arg-type]
+    def __init__(self, prog: str, description: str | None = None, usage: str | None = None) -> None:
+        super().__init__(prog, usage, description, allow_abbrev=False)
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(message)
 
     def read(self, args: list[str]) -> argparse.Namespace:
         """Options and other arguments may be mixed. An unknown option is refused, with the nearest known one."""
-        # argparse cannot mix them in a command with subcommands, and loses a `--` when it tries.
-        plain = self._subparsers or "--" in args
-        found, rest = self.parse_known_args(args) if plain else self.parse_known_intermixed_args(args)
+        # argparse loses a `--` when it mixes them.
+        found, rest = self.parse_known_args(args) if "--" in args else self.parse_known_intermixed_args(args)
         for name in (word.partition("=")[0] for word in rest if word.startswith("-")):
             self.error(f"unknown option {name}{hint(name, self._option_string_actions)}")
         if rest:

@@ -193,7 +193,7 @@ BY_KEY = {key: option for option in OPTIONS + FILE_OPTIONS for key in (option.ke
 def put(layer: Layer, option: Option, value: Any) -> None:
     """Add a checked value to the layer that is being read."""
     if option.key == "env":
-        pairs = value.items() if isinstance(value, dict) else (_pair(item) for item in value)
+        pairs = value.items() if isinstance(value, dict) else map(_pair, value)
         for name, text in pairs:
             layer["env"] = ({} if name is RESET else layer.get("env", {})) | {name: text}
     elif option.subject:

@@ -1,8 +1,8 @@
 """The kinds of value that only the running options take. Each reads typed text as well as what TOML gives."""
 
+import datetime
 import os
 import re
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,11 +20,10 @@ def word(value: object) -> str:
     return str(value) if type(value) is int else text(value)
 
 
-def optional(kind: Kind, nothing: Sequence[str] = _NOTHING) -> Kind:
+def optional(kind: Kind) -> Kind:
     """Lets a later layer take back what an earlier one gave."""
-    return Kind(
-        lambda value: None if value in nothing else kind.read(value), {"anyOf": [kind.schema, {"enum": list(nothing)}]}
-    )
+    schema = {"anyOf": [kind.schema, {"enum": list(_NOTHING)}]}
+    return Kind(lambda value: None if value in _NOTHING else kind.read(value), schema)
 
 
 def _parts(value: object) -> list[str]:
@@ -53,8 +52,6 @@ def seed(value: object) -> int:
 
 def moment(value: object) -> str:
     """In ISO format. TOML gives a date or a time without quotes as an object."""
-    import datetime
-
     try:
         found = datetime.datetime.fromisoformat(re.sub("Z$", "+00:00", str(value)))
     except ValueError:

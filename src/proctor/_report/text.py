@@ -2,6 +2,8 @@
 
 import re
 
+from proctor._model import signatures
+
 _COLOUR = re.compile("\x1b\\[[0-9;]*m")
 # Controls, other line breaks, what reverses the direction of text, and the surrogates that undecodable bytes leave.
 _CONTROL = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
@@ -22,4 +24,5 @@ def one_line(text: str, limit: int = 300) -> str:
 
 
 def first_line(text: str, limit: int = 200) -> str:
-    return one_line(text.strip().partition("\n")[0].rstrip(), limit)
+    """The first line that is not blank, fit to be shown."""
+    return one_line(signatures.first_line(text), limit)
