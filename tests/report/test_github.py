@@ -143,9 +143,10 @@ def test_a_step_summary_that_cannot_be_written_is_only_a_note(github):
 
 
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint")
-def test_the_example_workflow_passes_actionlint():
+def test_the_example_workflows_pass_actionlint():
     folder = REPOSITORY / "examples/github"
-    subprocess.run(["actionlint", "-config-file", folder / "actionlint.yaml", folder / "gpu-runner.yml"], check=True)
+    workflows = [folder / "gpu-runner.yml", folder / "shards.yml"]
+    subprocess.run(["actionlint", "-config-file", folder / "actionlint.yaml", *workflows], check=True)
 
 
 def test_an_error_message_that_quotes_a_name_starts_no_command(project):
