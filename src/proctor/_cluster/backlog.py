@@ -12,7 +12,7 @@ from proctor._schedule.selection import group_key
 _UNKNOWN_COST = 0.02  # seconds; the record of durations leaves out what is quick
 _HEAVY = 0.05  # of a host's fair part: a unit that costs more starts first, since at the end it would set the pace
 _FIRST_PARTS, _LATER_PART = (1 / 6, 1 / 2), 3 / 4  # of a host's fair part of what is left
-_START_UPS_WORTH_SPLITTING = 10  # work that takes less than this many is not worth a further start-up
+_START_UPS_WORTH_SPLITTING = 20  # work that takes less than this many is not worth a further start-up
 
 
 class Needs(NamedTuple):
