@@ -1,6 +1,6 @@
 """`proctor why` on real flaky tests beside detect-test-pollution, and `proctor hunt` on healthy published suites.
 
-It needs uv, and downloads each project's source distribution. All of it takes some twenty minutes; name projects to run
+It needs uv, and downloads each project's source distribution. Each part takes some minutes; name projects to run
 fewer. The tests are from the Python list of IDoFT (https://github.com/TestingResearchIllinois/idoft). Their causes were
 labelled by a model from runs of plain pytest: alone, twice, and after other tests. An answer is right if it has such a
 cause, and plain pytest then gives the other verdict after the culprits that it names.
@@ -20,8 +20,8 @@ from pathlib import Path
 from typing import Any
 
 REPOSITORY = Path(__file__).resolve().parent.parent
-NEEDS = """pytest detect-test-pollution pip setuptools<70 wheel mock six bottle colorama boltons pyaml
-pycryptodome pyserial simplejson appdirs smartypants serpent SQLAlchemy<1.4 freezegun"""
+NEEDS = """pytest detect-test-pollution pip setuptools<70 wheel mock six bottle colorama boltons appdirs smartypants
+serpent SQLAlchemy<1.4 freezegun"""
 
 
 @dataclass(frozen=True)
@@ -64,9 +64,6 @@ FLAKY = [
         "/test_logzero.py::test_write_to_logfile_and_stderr": "order repeat",
     }),
     Project("mccabe==0.6.1", "test_mccabe.py", {"::RegressionTests::test_max_complexity_is_always_an_int": "needs"}),
-    Project("pymeterbus==0.8.5", "tests", {
-        "/test_globals.py::TestSequenceFunctions::test_debug_default_value": "order",
-    }),
     Project("pytidy==0.4.0", "tests", {
         "/test_dataclass.py::test_class_is_inserted_to_dataclass": "order",
         "/test_function.py::test_object_insertion": "order",
@@ -135,7 +132,7 @@ class Tools:
         return any("PASSED" in line for line in [line for line in lines if line.startswith(tests[-1])][-1:])
 
 
-def ask_why(tools: Tools, projects: list[Project], with_peer: bool) -> None:
+def ask_why(tools: Tools, projects: list[Project]) -> None:
     score: Counter[str] = Counter()
     for project in projects:
         for name, causes in project.causes.items():
@@ -145,16 +142,24 @@ def ask_why(tools: Tools, projects: list[Project], with_peer: bool) -> None:
             is_right = cause in causes.split()
             if is_right and cause != "repeat":
                 is_right = tools.ends_in_a_pass(project, [*answer["culprits"], test]) == (cause == "needs")
-            peer = ("detect_test_pollution", "--failing-test", test, "--tests", project.folder)
-            peer_is_right = with_peer and "the polluting test is" in tools.run(project, *peer)
-            score.update(tests=1, right=is_right, state=is_right and bool(state), peer=peer_is_right)
+            score.update(tests=1, right=is_right, state=is_right and bool(state))
             print(
                 f"{'ok  ' if is_right else 'MISS'} {project.name} {test.rpartition('::')[2]}: {cause},"
-                f" {answer['runs']} runs, state {state}{'; the peer names a polluter too' * peer_is_right}",
+                f" {answer['runs']} runs, state {state}",
                 flush=True,
             )
-    line = "{tests} tests: the right cause for {right}, and the state for {state}".format_map(score)
-    print(line + f"; detect-test-pollution names a polluter for {score['peer']}" * with_peer)
+    print("{tests} tests: the right cause for {right}, and the state for {state}".format_map(score))
+
+
+def ask_the_peer(tools: Tools, projects: list[Project]) -> None:
+    score: Counter[str] = Counter()
+    for project in projects:
+        for name, causes in project.causes.items():
+            args = "--failing-test", project.folder + name, "--tests", project.folder
+            named = "the polluting test is" in tools.run(project, "detect_test_pollution", *args)
+            score.update(tests=1, victims="order" in causes, named=named)
+            print(f"{'ok  ' if named else 'MISS'} {project.name} {name.rpartition('::')[2]} ({causes})", flush=True)
+    print("{tests} tests, {victims} with a polluter: detect-test-pollution names one for {named}".format_map(score))
 
 
 def hunt(tools: Tools, projects: list[Project], budget: str) -> None:
@@ -170,20 +175,21 @@ def hunt(tools: Tools, projects: list[Project], budget: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["why", "hunt", "download"])
+    parser.add_argument("what", choices=["why", "peer", "hunt", "download"])
     parser.add_argument("names", nargs="*", metavar="PROJECT")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep the environment and the downloads here")
-    parser.add_argument("--no-peer", action="store_true")
     parser.add_argument("--budget", default="2m", help="for each hunt")
     options = parser.parse_intermixed_args()
-    projects = {"why": FLAKY, "hunt": HEALTHY, "download": FLAKY + HEALTHY}[options.what]
+    projects = {"why": FLAKY, "peer": FLAKY, "hunt": HEALTHY, "download": FLAKY + HEALTHY}[options.what]
     projects = [each for each in projects if each.name in (options.names or [each.name])]
     with tempfile.TemporaryDirectory() as scratch:
         tools = Tools((options.keep or Path(scratch)).resolve())
         for project in projects:
             tools.download(project)
         if options.what == "why":
-            ask_why(tools, projects, not options.no_peer)
+            ask_why(tools, projects)
+        elif options.what == "peer":
+            ask_the_peer(tools, projects)
         elif options.what == "hunt":
             hunt(tools, projects, options.budget)
 

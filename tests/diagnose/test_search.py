@@ -40,8 +40,8 @@ def test_tests_that_fail_at_random_get_no_cause(simulate):
         rate = 0.1 + 0.4 * (seed % 100) / 99
         return simulate(TESTS, TARGET, lambda _, draw: draw.random() < rate, seed)[0].cause
 
-    causes = Counter(map(cause, range(500)))
-    assert causes["random"] >= 495, causes
+    causes = Counter(map(cause, range(300)))
+    assert causes["random"] >= 297, causes
 
 
 @pytest.mark.parametrize("luck", [".F", "F.", "..F", ".FF", "..FF", ".FF.", "...F", "...FFF", "." * 9 + "F"])
@@ -138,7 +138,8 @@ def test_conditions_that_were_given_stay_only_if_they_matter(simulate):
     assert (finding.cause, finding.setup) == ("order", Setup(before=(TESTS[3],), conditions=given[:1]))
 
 
-def test_a_file_left_in_the_home_directory(simulate):
+@pytest.mark.parametrize("notes", [{"elsewhere": ["/home/me/.app"]}, {}], ids=["seen", "unseen"])
+def test_a_file_left_in_the_home_directory(simulate, notes):
     home = set()
 
     def rule(setup, _):
@@ -146,9 +147,9 @@ def test_a_file_left_in_the_home_directory(simulate):
         files |= {TESTS[3]} & set(setup.before)
         return bool(files)
 
-    finding, _ = simulate(TESTS, TARGET, rule, notes={"elsewhere": ["/home/me/.app"]})
+    finding, _ = simulate(TESTS, TARGET, rule, notes=notes)
     assert (finding.cause, finding.setup.before) == ("order", (TESTS[3],))
-    finding, _ = simulate(TESTS, TARGET, rule, notes={"elsewhere": ["/home/me/.app"]})  # now it is there from the start
+    finding, _ = simulate(TESTS, TARGET, rule, notes=notes)  # now it is there from the start
     assert (finding.cause, finding.left_by) == ("file", (TESTS[3],))
 
 

@@ -147,7 +147,7 @@ def test_a_hash_seed_from_a_summary(suite):
 
 @pytest.mark.needs("posix files")
 @pytest.mark.thorough
-def test_a_neighbour_that_ran_beside_it(suite):
+def test_another_that_ran_beside_it(suite):
     conftest = """
         import fcntl, os, pytest, time
 

@@ -32,7 +32,7 @@ _NOT_FOR_AN_ARM = ("repeat", "until_fail", "recheck", "deadline", "json", "junit
 
 
 @dataclass(frozen=True)
-class Condition:
+class PlannedArm:
     """An arm, before its trials."""
 
     name: str
@@ -41,7 +41,7 @@ class Condition:
     sentences: Sequence[str] = ()  # of --like
 
 
-def read_arm(name: str, options: str, common: Layer, command: Sequence[str]) -> Condition:
+def read_arm(name: str, options: str, common: Layer, command: Sequence[str]) -> PlannedArm:
     """`common` holds the options that were given for all arms. Raises UsageError."""
     try:
         layer, rest = split_options(shell.split(options), "exec")
@@ -61,7 +61,7 @@ def read_arm(name: str, options: str, common: Layer, command: Sequence[str]) -> 
             _check(settings, command)
     except (UsageError, ValueError) as error:
         raise UsageError(f"--arm {name}: {error}") from None
-    return Condition(name, options, settings, sentences)
+    return PlannedArm(name, options, settings, sentences)
 
 
 def _check(settings: Settings, command: Sequence[str]) -> None:
@@ -79,7 +79,7 @@ def _check(settings: Settings, command: Sequence[str]) -> None:
 def run_trials(
     hosts: TrialHosts,
     command: Sequence[str],
-    arms: Sequence[Condition],
+    arms: Sequence[PlannedArm],
     trials: int,
     jobs: int,
     on_progress: Callable[[Sequence[Tally]], None],
