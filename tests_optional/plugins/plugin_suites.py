@@ -375,7 +375,7 @@ SUITES = {
     ),
     "pytest-split": Suite(
         PASS_AND_FAIL,
-        "--splits 2 --group 2 --splitting-algorithm least_duration --store-durations",
+        "--splits 2 --group 1 --splitting-algorithm least_duration --store-durations",
         lambda project, output: sorted(load(project, ".test_durations")),
     ),
     "pytest-sugar": Suite(PASS_AND_FAIL, "--force-sugar", counts(r"― test_fails ―", r"\b2 passed\S*\n", "100%")),
