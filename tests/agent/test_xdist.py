@@ -95,3 +95,13 @@ def test_the_session_timeout_is_for_the_whole_run(project, mode):
 def test_a_remote_module_is_refused(project):
     project.write({"conftest.py": "def pytest_xdist_getremotemodule(): pass", "test_a.py": "def test_a(): pass"})
     assert "put the workers' code in a plugin" in project.run("-n", "2").expect(4).output
+
+
+@pytest.mark.thorough
+def test_a_warning_after_a_workers_session_fails_no_run_that_xdist_would_pass(project):
+    project.write({"test_a.py": "def test_a(): pass", "conftest.py": """
+        import warnings
+        def pytest_unconfigure(config): hasattr(config, "workerinput") and warnings.warn("a valve is worn")
+    """})  # fmt: skip
+    assert "a valve is worn" in project.run("-n", "1", "-W", "error").expect(0).output
+    project.run("--isolate", "module", "-W", "error").expect(1)

@@ -8,8 +8,9 @@ import sys
 import pytest
 
 from ..._protocol import messages
-from .. import garbage
+from .. import bridge, garbage
 from ..agent import Agent, preload
+from ..plain import text_of
 from . import internals
 from .adapters import Adapters, xdist
 from .collection import Collection
@@ -40,10 +41,16 @@ def run(agent: Agent, style: str) -> int:
     adapters, collection = Adapters(agent), Collection(agent)
     observer = Observer(agent, collection)
     role = Lead(agent, collection, observer, adapters) if agent.is_lead else Worker(agent, collection)
-    plugins = [SessionHooks(agent, adapters), collection, observer, Fixtures(agent), role]
+    hooks = SessionHooks(agent, adapters)
+    plugins = [hooks, collection, observer, Fixtures(agent), role]
     if agent.experiment:
         plugins += agent.experiment.pytest_plugins
     try:
         return internals.main(list(start.args), plugins, style)
+    except Exception as error:
+        if hooks.status is None or not xdist.would_overlook(error, start):
+            raise
+        bridge.emit("note", text=f"a worker warned after its session: {text_of(error)}")
+        return hooks.status
     finally:
         garbage.thaw()

@@ -41,6 +41,7 @@ class SessionHooks:
         self._agent, self._link, self._start = agent, agent.link, agent.start
         self._adapters = adapters
         self._usage_error_sent = False
+        self.status: int | None = None  # once the session has finished
 
     # Options and conftests.
 
@@ -173,7 +174,8 @@ class SessionHooks:
             agent.leaks.report()
             if not agent.saw_failure:
                 agent.last_output = "".join(printed)[-4000:]
-        agent.finish(int(session.exitstatus))
+        self.status = int(session.exitstatus)
+        agent.finish(self.status)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_unconfigure(self) -> Generator[None]:

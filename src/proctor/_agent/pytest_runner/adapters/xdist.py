@@ -127,6 +127,15 @@ def apply_environment(workerinput: dict[str, Any] | None) -> None:
     os.environ.update((workerinput or {}).pop(_ENVIRONMENT, {}))
 
 
+def would_overlook(error: BaseException, start: commands.Start) -> bool:
+    """xdist hears nothing from a worker after its session, so suites that make warnings errors never see a late one.
+
+    An isolated module that runs beside no other is held to what a serial pytest would say.
+    """
+    is_parallel = start.role == "worker" and (start.modules is None or (start.workerinput or {})["workercount"] > 1)
+    return is_parallel and all(isinstance(each, Warning) for each in getattr(error, "exceptions", [error]))
+
+
 def group_of(item: pytest.Item) -> str:
     names = {
         str(mark.args[0] if mark.args else mark.kwargs.get("name", "default"))
