@@ -217,8 +217,9 @@ def test_a_file_under_a_fixed_name_outside_the_project(suite, tmp_path_factory):
     polluter = f"{where}def test_locks(): open(PATH, 'w').close()\n"
     suite.write({"test_a.py": polluter, "test_b.py": f"{where}def test_victim(): assert not os.path.exists(PATH)\n"})
     env = {"HOME": str(home), "TMPDIR": str(temporary)}
-    assert why(suite, "--env", "WHERE=TMPDIR", env=env)["culprits"] == ["test_a.py::test_locks"]
-    assert not (temporary / "app.lock").exists()
+    found = why(suite, "--env", "WHERE=FIXED", "--env", f"FIXED={temporary}", env=env)
+    assert found["culprits"] == ["test_a.py::test_locks"]
+    assert f"--wipe {temporary}/app.lock" in found["reproduce"]
     found = why(suite, "--env", "WHERE=HOME", env=env)
     assert (found["cause"], found["culprits"]) == ("order", ["test_a.py::test_locks"])
     assert [each["name"] for each in found["state"]] == ["$HOME/app.lock"]

@@ -7,7 +7,7 @@ import stat
 import subprocess
 import tempfile
 import time
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -67,7 +67,6 @@ class ProjectFiles:
 
     def put_back(self, notes: Mapping[str, Collection[str]]) -> None:
         """After a run, whose processes have all ended. `notes` say what its tests were seen to do."""
-        _remove_made(notes.get("made", ()))
         if self._too_many:
             return
         now = files.scan(self._root, bounded=False)
@@ -193,13 +192,6 @@ class ProjectFiles:
                 f"These changed during an experiment and could not be put back (copies are kept of up to"
                 f" {show_size(_MOST_COPIED)} of files): {_some(self._not_put_back)}."
             )
-
-
-def _remove_made(paths: Iterable[str]) -> None:
-    """What tests made under a fixed name in the temporary directory. A folder that holds anything else stays."""
-    for path in sorted(paths, reverse=True):
-        with contextlib.suppress(OSError):
-            (os.rmdir if stat.S_ISDIR(os.lstat(path).st_mode) else os.unlink)(path)
 
 
 def _some(paths: Collection[str]) -> str:
