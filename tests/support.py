@@ -124,7 +124,9 @@ class Project:
         (script := self.path.parent / "pasted.ps1").write_text(f"{line}\nexit $LASTEXITCODE", encoding="utf-8-sig")
         if "WINEPREFIX" not in os.environ:
             return self.command("powershell", "-ExecutionPolicy", "Bypass", "-File", script, **options)
-        (script := script.with_suffix(".cmd")).write_text(line)  # wine has no PowerShell
+        if " '" in line or "$env:" in line:
+            pytest.skip("needs PowerShell, which wine lacks")
+        (script := script.with_suffix(".cmd")).write_text(line)
         return self.command("cmd", "/c", script, **options)
 
     def proctor(self, *args, **options):

@@ -8,6 +8,7 @@ def require(*conditions):
     return [f"--require={each}" for each in conditions]
 
 
+@pytest.mark.needs("sh")
 def test_all_unmet_conditions_are_listed_with_what_was_found(project):
     project.write({"test_a.py": TEST})
     unmet = ["gpus>=64", "cpus>=40000", "memory>=90000G", "command:absent-cc", "env:EMPTY", "import:absent_package"]

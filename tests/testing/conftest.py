@@ -63,7 +63,8 @@ def web(here, monkeypatch):
     """The argv of a small web server, which is also the file web.py."""
     monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)  # it does not flush, and relies on Service for that
     (here / "web.py").write_text(WEB_SERVER)
-    return [sys.executable, "-S", "web.py", "{port}"]
+    python = getattr(sys, "_base_executable", sys.executable)  # on Windows, the other is a launcher with its own pid
+    return [python, "-S", "web.py", "{port}"]
 
 
 @pytest.fixture

@@ -42,10 +42,3 @@ def unusable() -> str:
         if not psutil_folder():
             return f"the {BACKEND} back end needs psutil: pip install 'pytest-proctor[portable]'"
     return ""
-
-
-def try_lock(descriptor: int, shared: bool) -> bool:
-    """Lock an open file until it is closed, if nobody else's lock is in the way."""
-    from .files import lock
-
-    return lock(descriptor, shared=shared, wait=False)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
+from . import NATIVE_LINUX
 from .directories import remove_tree as remove_tree
 from .directories import short_temp_directory as short_temp_directory
 from .real import Real
@@ -25,6 +26,11 @@ read_at = _system.read_at
 _SHARING_TRIES = 40
 
 
+def try_lock(descriptor: int, shared: bool) -> bool:
+    """Lock an open file until it is closed, if nobody else's lock is in the way."""
+    return lock(descriptor, shared=shared, wait=False)
+
+
 def account_home() -> str | None:
     """The home directory that the system has on record for this user, whatever HOME says."""
     if sys.platform == "win32":
@@ -39,7 +45,7 @@ def account_home() -> str | None:
 
 def is_open_elsewhere(path: str) -> bool:
     """Whether some process has the file open. Only Linux can tell, by refusing a lease on it; elsewhere it is False."""
-    if sys.platform != "linux":
+    if sys.platform != "linux" or not NATIVE_LINUX:
         return False
     import fcntl
     import signal

@@ -31,5 +31,7 @@ def description() -> str:
 
 def host() -> str:
     if sys.platform == "win32":
-        return os.environ.get("COMPUTERNAME", "")
+        import socket
+
+        return socket.gethostname()
     return os.uname().nodename

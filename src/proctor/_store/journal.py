@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 
 from proctor._model import events
-from proctor._os import try_lock
+from proctor._os.files import try_lock
 from proctor._store import runs as store
 from proctor._store.files import write_whole
 

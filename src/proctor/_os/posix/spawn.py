@@ -13,6 +13,8 @@ from ..real import Real
 from .control import SIGNAL_MASK
 from .descriptors import wait
 
+_PYTHON = sys.executable  # before a test that uses proctor.testing patches it
+
 
 def _has_terminal() -> bool:
     try:
@@ -30,7 +32,7 @@ def spawn_keeper(script: str, line: int, in_supervisor: bool, variables: dict[st
     """Start it with every signal blocked, and in a group of its own, so that only SIGKILL can end it early."""
     try:
         os.set_inheritable(line, True)
-        argv = [sys.executable, "-I", "-S", script, str(line)]
+        argv = [_PYTHON, "-I", "-S", script, str(line)]
         env = {**os.environ, BACKEND_VARIABLE: BACKEND, **(variables or {})}
         if in_supervisor:
             return _fork_and_exec(argv, env)

@@ -9,8 +9,7 @@ from typing import Any
 
 import pytest
 
-from ...._os import try_lock
-from ...._os.files import open_lock_for
+from ...._os.files import open_lock_for, try_lock
 from ...._os.real import Real
 from .base import Adapter
 
