@@ -219,7 +219,7 @@ def test_a_file_under_a_fixed_name_outside_the_project(suite, tmp_path_factory):
     env = {"HOME": str(home), "TMPDIR": str(temporary)}
     found = why(suite, "--env", "WHERE=FIXED", "--env", f"FIXED={temporary}", env=env)
     assert found["culprits"] == ["test_a.py::test_locks"]
-    assert f"--wipe {temporary}/app.lock" in found["reproduce"]
+    assert f"without {temporary}/app.lock" in found["finding"]
     found = why(suite, "--env", "WHERE=HOME", env=env)
     assert (found["cause"], found["culprits"]) == ("order", ["test_a.py::test_locks"])
     assert [each["name"] for each in found["state"]] == ["$HOME/app.lock"]

@@ -59,8 +59,8 @@ class Reproduction:
     def command(self) -> str:
         setup = self._setup
         words = [*_launcher(), "run" if self._suite.runner == "pytest" else "unittest", *self._proctor_options()]
-        candidates = self._naming_the_tests()
-        if args := next(filter(self._works, candidates), None):
+        if (by_id := self._naming_the_tests()) and self._works(by_id):
+            args = by_id
             workers = len(setup.beside) + 1 if setup.beside else 0
             words += option_words("workers", workers) if not setup.is_alone or self._defaults.workers else []
         else:
@@ -68,7 +68,7 @@ class Reproduction:
             try:
                 words += ["--like", self._write_order()]
             except OSError:
-                args = [*candidates, args][0]
+                args = by_id or args
         args += [word for each in setup.conditions for word in each.args]
         return " ".join(
             [*map(shell.quote, words), *self._variables(), "--", *map(shell.quote, self._suite.masker.arguments(args))]
@@ -104,17 +104,19 @@ class Reproduction:
         is_shuffled = self._suite.step.random_seed is not None and (self._setup.before or self._setup.imports)
         return ["--randomly-dont-reorganize"] if is_shuffled else []
 
-    def _naming_the_tests(self) -> list[list[str]]:
-        """Arguments that may do it; none where a list of ids cannot say it."""
+    def _naming_the_tests(self) -> list[str] | None:
+        """None where a list of ids cannot say it."""
         setup = self._setup
         if setup.imports is None or (
             setup.beside and (setup.before or setup.imports or max(map(len, setup.beside)) > 1)
         ):
-            return []
+            return None
         names = [first_test_of(module, self._runner) for module in setup.imports]
         names += [*setup.other_workers_tests, *setup.before, self._runner.target]
-        twice = ["--keep-duplicates"] if self._suite.runner == "pytest" and len(set(names)) < len(names) else []
-        return [[*self._suite.naming(names), *twice, *self._keeping_the_order()]] if len(names) <= _MOST_IDS else []
+        is_repeated = self._suite.runner == "pytest" and len(set(names)) < len(names)  # pytest runs each id once
+        if is_repeated or len(names) > _MOST_IDS:
+            return None
+        return [*self._suite.naming(names), *self._keeping_the_order()]
 
     def _naming_the_modules(self) -> list[str]:
         modules = self._runner.modules_of(self._setup)

@@ -25,7 +25,7 @@ class Condition:
     subject: str = ""  # a setup has at most one condition for each cause and subject
     args: tuple[str, ...] = ()  # for the runner
     experiment: Mapping[str, Any] = field(default_factory=dict, compare=False)  # for `_agent.experiments`
-    hidden: tuple[str, ...] = ()  # the project's files that are moved out of the way
+    hidden: tuple[str, ...] = ()  # files that are moved out of the way: relative to the project, or absolute
     control: Condition | None = field(default=None, compare=False)  # to hold it against, instead of its absence
 
 

@@ -108,7 +108,11 @@ class _Activity(Listener):
     def _touch_elsewhere(self, full: str, change: str | None) -> None:
         context = self._context
         is_tmp_path = full.startswith(self._temporary + "pytest-of-")
-        if is_tmp_path or full.endswith(".py") or context.root.startswith(full):
+        is_python = full.endswith(".py") or full.startswith((sys.prefix + os.sep, sys.base_prefix + os.sep))
+        is_on_the_way = any(
+            (each + os.sep).startswith(full + os.sep) for each in (context.root, sys.prefix, sys.base_prefix)
+        )
+        if is_tmp_path or is_python or is_on_the_way:
             return
         if len(context.noted["elsewhere"]) < _MOST_PATHS:
             context.note("elsewhere", full)

@@ -28,8 +28,8 @@ class File(Cause):
         if len(own := [path for path in paths if path in written]) > 1:
             yield from clues.probes([_without(*own)])
         used = sorted(notes.get("elsewhere", ()))
-        # Outside the project, only what these very experiments have made may be removed.
+        # Outside the project, only what these very experiments have made is moved away.
         made = [path for path in clues.experiments.noted("made", only_alone=False) if path in used][:_MOST_PATHS]
-        yield from clues.probes(Condition("file", f"without {path}", {"wipe": (path,)}) for path in made)
+        yield from clues.probes(map(_without, made))
         words = "with an empty home and temporary directory" + (f" (it uses {', '.join(used[:3])})" if used else "")
         yield from clues.probes([Condition("file", words, {"private": _OUTSIDE})])

@@ -153,7 +153,7 @@ class ProjectFiles:
                 with contextlib.suppress(OSError):
                     folder = tempfile.mkdtemp(prefix="hidden-", dir=state_directory(create=True))
                     moved[full] = os.path.join(folder, os.path.basename(path))
-                    os.rename(full, moved[full])
+                    shutil.move(full, moved[full])
             if moved and not self._too_many:
                 self._stamps = files.scan(self._root, bounded=False)
             yield
@@ -163,12 +163,15 @@ class ProjectFiles:
             for full, place in reversed(moved.items()):
                 if os.path.lexists(place):
                     self._make_room(full)
-                    os.replace(place, full)
+                    shutil.move(place, full)
                 shutil.rmtree(os.path.dirname(place))
 
     def _make_room(self, full: str) -> None:
         """The tests' files are gone by now, so what is in a hidden file's place may be the user's."""
-        if os.path.lexists(full):
+        if not Path(full).is_relative_to(self._root):  # only what an experiment made is hidden outside the project
+            remove_tree(full)
+            Path(full).unlink(missing_ok=True)
+        elif os.path.lexists(full):
             path = os.path.relpath(full, self._root)
             os.makedirs(os.path.dirname(aside := os.path.join(self._set_aside, path)), exist_ok=True)
             remove_tree(aside)
