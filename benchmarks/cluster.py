@@ -7,11 +7,11 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
-from timing import medians
 
 sys.path.append(str(Path(__file__).resolve().parent.parent / "tests"))
 from real_cluster import RealCluster
@@ -59,7 +59,7 @@ def speed_up(workers: int, tests: int) -> None:
         print("a second run", "sends the project again" if "sending the project" in again else "sends nothing")
 
 
-def trial_rate(trials: int, rounds: int) -> None:
+def trial_rate(trials: int) -> None:
     """Two workers against two local jobs, as whole commands."""
     compare = ["compare", f"--trials={trials // 2}", "--arm=a=", "--arm=b="]
     with started(2) as (cluster, project):
@@ -68,7 +68,7 @@ def trial_rate(trials: int, rounds: int) -> None:
             "local": lambda: proctor(project, *compare, "--", "true"),
             "local, 2 jobs": lambda: proctor(project, *compare, "--jobs=2", "--", "true"),
         }
-        rates = {name: trials / seconds for name, seconds in medians(rivals, rounds).items()}
+        rates = {name: trials / timeit.timeit(rival, number=1) for name, rival in rivals.items()}
     ours = rates.pop("cluster")
     peers = "; ".join(f"{name} {rate:.0f}/s, ratio {ours / rate:.2f}" for name, rate in rates.items())
     print(f"{trials:,} trials of `true`: 2 workers {ours:.0f}/s; {peers}")
@@ -129,12 +129,11 @@ def main() -> None:
     parser.add_argument("--workers", type=int, default=8)
     parser.add_argument("--tests", type=int, default=2000)
     parser.add_argument("--trials", type=int, default=10_000)
-    parser.add_argument("--rounds", type=int, default=1)
     options = parser.parse_args()
     if "suite" in options.parts:
         speed_up(options.workers, options.tests)
     if "trials" in options.parts:
-        trial_rate(options.trials, options.rounds)
+        trial_rate(options.trials)
     if "simulation" in options.parts:
         many_workers(1000)
 

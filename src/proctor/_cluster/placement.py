@@ -9,7 +9,7 @@ from proctor._cluster.hosts import Host
 from proctor._cluster.round import Round, Share
 
 _LOOK_EVERY = 0.5  # seconds between looks for shares that hold up the end
-_START_UPS_WORTH_RECALLING = 4  # two hosts then save the time of two, and spend that of one
+_START_UPS_WORTH_RECALLING = 2  # a recall costs one
 _LEAST_START_UP = 0.5  # seconds; a recall that could save less is not worth its messages
 
 
@@ -75,9 +75,13 @@ class Placement:
             return
         self._next_look, gpus = now + _LOOK_EVERY, max(len(host.gpus) for host in idle if host in self._hosts)
         for round in rounds:
-            for share in () if round.backlog or round.has_retries else round.shares:  # a recall would cancel retries
-                if _is_worth_recalling(share, gpus, now):
-                    yield share
+            if round.backlog or round.has_retries:  # a recall would cancel the retries
+                continue
+            seconds_left = {share: _seconds_left(share, now) for share in round.shares}
+            if_divided = sum(seconds_left.values()) / max(self.hosts_a_round, len(round.shares))
+            yield from (
+                each for each, left in seconds_left.items() if _is_worth_recalling(each, left - if_divided, gpus)
+            )
 
     def release(self, share: Share, finished_at: float | None) -> None:
         """`finished_at` is None for a share that did not run to its end."""
@@ -94,14 +98,19 @@ class Placement:
             self._is_exclusive = change > 0 and any(needs.alone for needs in share.needs)
 
 
-def _is_worth_recalling(share: Share, gpus: int, now: float) -> bool:
-    """`gpus` is the most that an idle host has."""
-    if share.is_recalled or share.first_call_at is None or not share.done or not share.units:
+def _seconds_left(share: Share, now: float) -> float:
+    if share.first_call_at is None or not share.done:
+        return 0.0
+    return (now - share.first_call_at) * (share.cost - share.done_cost) / share.done_cost
+
+
+def _is_worth_recalling(share: Share, gain: float, gpus: int) -> bool:
+    """`gain` is how much sooner it would end if all were divided evenly; `gpus` is an idle host's most."""
+    if share.is_recalled or share.first_call_at is None or not share.units:
         return False
     has_groups = len(share.units) < len(share.source.tests)
     if has_groups or any(needs.locks or needs.alone or needs.gpus > gpus for needs in share.needs):
         return False
-    seconds_left = (now - share.first_call_at) * (share.cost - share.done_cost) / share.done_cost
     start_up = max(share.first_call_at - share.source.start, _LEAST_START_UP)
     waiting = len(share.units) - share.done - len(share.source.running)
-    return waiting > 1 and seconds_left > _START_UPS_WORTH_RECALLING * start_up
+    return waiting > 1 and gain > _START_UPS_WORTH_RECALLING * start_up
