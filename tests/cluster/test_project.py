@@ -29,6 +29,7 @@ def inside(project, monkeypatch):
     monkeypatch.chdir(project.path)
 
 
+@pytest.mark.needs("posix files")
 @pytest.mark.parametrize("repository", ["none", "own", "one above that ignores it"])
 def test_all_files_travel_but_those_that_git_ignores(project, tmp_path, repository):
     project.write({".gitignore": ".env\nbuild/\n", ".env": "", "build/a": "", "__pycache__/a.pyc": "", "ü x/a": ""})

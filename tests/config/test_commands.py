@@ -63,6 +63,7 @@ def test_a_full_stdout_is_one_line(project):
     assert "No space left" in line
 
 
+@pytest.mark.needs("sh")
 def test_a_plain_run_loads_no_heavy_library(project):
     project.write({"pyproject.toml": "[tool.other]"})
     code = """
@@ -110,6 +111,7 @@ def test_a_report_that_plainly_cannot_be_written_is_refused_first(project, args,
     assert not (project.path / "ran").exists()
 
 
+@pytest.mark.needs("sh")
 def test_a_report_that_cannot_be_written_in_the_end_is_not_green(project):
     result = project.proctor("exec", "--json", "a.json", "--junitxml", "out/j.xml", "touch", "out").expect(3)
     assert "out/j.xml" in result.output
@@ -130,6 +132,7 @@ def test_a_summary_can_be_read_and_replaced_by_one_run(project):
     assert project.read("last.json") == before
 
 
+@pytest.mark.needs("sh")
 @pytest.mark.parametrize(("rounds", "output"), [("1", "out\n"), ("2", "out\nout\n")])
 def test_exec_keeps_stdout_for_the_command(project, rounds, output):
     assert project.proctor("exec", "--repeat", rounds, "echo", "out", stderr=subprocess.DEVNULL).output == output

@@ -119,6 +119,7 @@ def test_ctrl_c_reports_what_there_is(project):
     wait_for(lambda: not project.survivors())
 
 
+@pytest.mark.needs("sh")
 @pytest.mark.parametrize(
     ("args", "said"),
     [

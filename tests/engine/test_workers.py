@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pytest
 from support import thorough
@@ -101,7 +102,7 @@ def test_the_longest_tests_of_the_last_run_start_first(project):
     project.run("-n", "2").expect(0)
     assert list(ran(project)).index("test_a.py::test_slow") > 2
     (project.path / "ran").unlink()
-    project.command("rm", "-r", "room")
+    shutil.rmtree(project.path / "room")
     project.run("-n", "2").expect(0)
     assert "test_a.py::test_slow" in list(ran(project))[:2]
 

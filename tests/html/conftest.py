@@ -112,7 +112,7 @@ def browser(request, tmp_path_factory):
         options.binary_location = program("chromium", "chromium-browser", "google-chrome")
         for flag in [*QUIET.split(), f"--user-data-dir={tmp_path_factory.mktemp('profile')}"]:
             options.add_argument(flag)
-        if os.geteuid() == 0:
+        if os.name == "posix" and os.geteuid() == 0:
             options.add_argument("--no-sandbox")
         options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
         driver = webdriver.Chrome(options, webdriver.ChromeService(program("chromedriver")))

@@ -34,6 +34,7 @@ def written(project, *args):
     return (project.path / "page.html").read_bytes()
 
 
+@pytest.mark.needs("sh")
 def test_report_shows_a_hang_a_crash_a_leak_and_a_retry(project, tab):
     project.write({"test_a.py": SUITE}).run("-n", "2", "--retries", "1").expect(1)
     page = written(project, "report")

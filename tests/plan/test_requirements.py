@@ -91,6 +91,7 @@ def test_a_shadowing_copy_is_named(project):
     assert "src-old/engine.py" in result.incidents("gate")[0]["detail"]
 
 
+@pytest.mark.needs("sh")
 def test_a_copy_in_the_checkouts_virtual_environment_is_not_the_checkouts(project):
     project.write({".venv/pyvenv.cfg": "", ".venv/lib/engine.py": ""})
     options = ["--env", "PYTHONPATH=.venv/lib", "true"]

@@ -56,6 +56,7 @@ def test_files_folders_and_links_go_and_what_links_lead_to_stays(project, home):
     assert project.read("data/deep/precious") == "keep"
 
 
+@pytest.mark.needs("sh")
 def test_it_acts_before_each_round_and_leaves_the_last_rounds_files(project):
     project.run("--repeat", "3", "--wipe", "cache", "mkdir", "cache", command="exec").expect(0)
     assert (project.path / "cache").exists()
