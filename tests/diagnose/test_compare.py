@@ -153,3 +153,14 @@ def test_secrets_in_the_command_and_the_arms_are_masked(project):
     command = ["sh", "-c", 'echo "$@" $API_TOKEN $DB_PASSWORD; exit 1', "sh", "--password", "fake-three"]
     result = project.proctor("compare", "--trials", "1", "--json", "out.json", *arms, "--", *command).expect(0)
     assert "fake" not in result.output + project.read("out.json")
+
+
+@pytest.mark.needs("sh")
+def test_leaks_are_judged_as_by_exec(project):
+    arms = {"report": "", "fail": "--leaks fail", "allowed": "--leaks fail --allow-leak sleep"}
+    words = [word for name, options in arms.items() for word in ("--arm", f"{name}={options}")]
+    command = "--", "sh", "-c", "sleep 60 & sleep 0.2"
+    project.proctor("compare", "--trials", "1", "--json", "out.json", *words, *command).expect(0)
+    outcomes = {arm["name"]: arm["outcomes"] for arm in json.loads(project.read("out.json"))["arms"]}
+    assert outcomes == {"report": {}, "fail": {"leak": 1}, "allowed": {}}
+    assert not project.survivors()

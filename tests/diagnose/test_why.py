@@ -197,6 +197,7 @@ def test_a_file_that_another_test_leaves(suite, write):
     explains(suite, found, "file", "test_a.py::test_writes")
 
 
+@pytest.mark.thorough
 def test_a_test_that_trips_on_what_it_wrote_the_last_time(suite):
     victim = """
         def test_victim():
