@@ -89,3 +89,8 @@ def test_a_test_runs_again_twice_at_most():
     summary = Simulation(cases, [FakeHost()]).run()
     assert [test.verdict for test in summary.tests] == ["passed", "crashed", "passed"]
     assert [each.verdict for each in summary.tests[1].attempts] == ["not_run", "not_run", "crashed"]
+
+
+def test_late_news_does_not_make_shares_look_slow():
+    cases, hosts = [case(number, 1) for number in range(2000)], [FakeHost() for _ in range(40)]
+    assert Simulation(cases, hosts, start_up=10, pause=2).run().duration < 110  # 50 of tests, and three start-ups

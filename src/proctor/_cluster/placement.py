@@ -77,7 +77,7 @@ class Placement:
         for round in rounds:
             if round.backlog or round.has_retries:  # a recall would cancel the retries
                 continue
-            seconds_left = {share: _seconds_left(share, now) for share in round.shares}
+            seconds_left = {share: _seconds_left(share) for share in round.shares}
             if_divided = sum(seconds_left.values()) / max(self.hosts_a_round, len(round.shares))
             yield from (
                 each for each, left in seconds_left.items() if _is_worth_recalling(each, left - if_divided, gpus)
@@ -98,10 +98,11 @@ class Placement:
             self._is_exclusive = change > 0 and any(needs.alone for needs in share.needs)
 
 
-def _seconds_left(share: Share, now: float) -> float:
+def _seconds_left(share: Share) -> float:
+    """By the host's own times: news from a large cluster is late, and would make every share look slow."""
     if share.first_call_at is None or not share.done:
         return 0.0
-    return (now - share.first_call_at) * (share.cost - share.done_cost) / share.done_cost
+    return (share.last_end_at - share.first_call_at) * (share.cost - share.done_cost) / share.done_cost
 
 
 def _is_worth_recalling(share: Share, gain: float, gpus: int) -> bool:

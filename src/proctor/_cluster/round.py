@@ -30,6 +30,7 @@ class Share:
     units: list[Unit] | None = None  # once it has been given them
     needs: list[Needs] = field(default_factory=list)
     first_call_at: float | None = None  # when its fixtures were up, and the first test's own code began
+    last_end_at: float = 0.0  # of its latest test
     done: int = 0  # tests
     done_cost: float = 0.0
     cost: float = 0.0
@@ -134,6 +135,7 @@ class Round:
     def _note_progress(self, share: Share, number: int, attempt: Attempt) -> None:
         if share.first_call_at is None:
             share.first_call_at = attempt.start + attempt.duration - attempt.call_duration
+        share.last_end_at = max(share.last_end_at, attempt.start + attempt.duration)
         if (cost := self._costs.pop(number, None)) is not None:
             self.unfinished_cost -= cost
             share.done += 1
