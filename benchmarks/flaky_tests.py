@@ -116,11 +116,13 @@ class Tools:
                 archive.extractall(into, filter="data")
             shutil.move(next(path for path in Path(into).iterdir() if path.is_dir()), self.folder / project.name)
 
-    def run(self, project: Project, module: str, *args: str) -> str:
+    def run(self, project: Project, tool: str, *args: str) -> str:
         with tempfile.TemporaryDirectory() as home:
             copy = shutil.copytree(self.folder / project.name, Path(home, "project"))
             env = {"HOME": home, "PYTEST_ADDOPTS": f"-o addopts= {project.options}", "PYTHONPATH": str(copy / "src")}
-            argv = [self.python, "-m", module, *args]
+            # With -m, the project's own folder is on the path. The peer passes that to pytest itself.
+            start = [self.python, "-m", tool] if tool.isidentifier() else [self.python.with_name(tool)]
+            argv = [*start, *args]
             return subprocess.run(argv, cwd=copy, env=os.environ | env, capture_output=True, text=True).stdout
 
     def proctor(self, project: Project, *args: str) -> Any:
@@ -156,7 +158,7 @@ def ask_the_peer(tools: Tools, projects: list[Project]) -> None:
     for project in projects:
         for name, causes in project.causes.items():
             args = "--failing-test", project.folder + name, "--tests", project.folder
-            named = "the polluting test is" in tools.run(project, "detect_test_pollution", *args)
+            named = "the polluting test is" in tools.run(project, "detect-test-pollution", *args)
             score.update(tests=1, victims="order" in causes, named=named)
             print(f"{'ok  ' if named else 'MISS'} {project.name} {name.rpartition('::')[2]} ({causes})", flush=True)
     print("{tests} tests, {victims} with a polluter: detect-test-pollution names one for {named}".format_map(score))
