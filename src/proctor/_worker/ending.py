@@ -83,7 +83,8 @@ class Ending:
         if self._cleanups and not (now.stop and now.stop.repeated):  # else the keeper runs them as it leaves
             others += yield from self._run_cleanups()
         if incident and self._place.uses_gpus and not now.stop:
-            found += yield from self._await_gpus({self._process.pid, *(each.pid for each in seen.processes)})
+            own = self._process.pid, self._process.agent_pid  # they differ behind a wrapper or a launcher
+            found += yield from self._await_gpus({*own, *(each.pid for each in seen.processes)})
 
         left = self._leftovers if not (ended and ended.left_nothing) and self._process.tree() else None
         exit, news = self._exit(why, incident), None if why.reported else incident

@@ -102,7 +102,7 @@ def clip(text: str, limit: int = _LONGEST_LINE) -> str:
 
 
 def last_lines(text: str, count: int) -> str:
-    lines = text.rstrip("\n").rsplit("\n", count)[-count:] if count > 0 else []
+    lines = text.replace("\r\n", "\n").rstrip("\n").rsplit("\n", count)[-count:] if count > 0 else []
     return "\n".join(map(clip, lines))
 
 
