@@ -15,7 +15,8 @@ def example(project):
 @pytest.mark.needs("signals")
 def test_before_fails_opaquely_when_the_restart_window_is_wide(example):
     output = example.command("pytest", "before", env={"MONITOR_INTERVAL": "60"}).expect(1).output
-    assert "1 failed, 1 passed" in output and "assert 'PROCESSING' == 'COMPLETED'" in output
+    assert "1 failed, 1 passed" in output
+    assert "assert 'PROCESSING' == 'COMPLETED'" in output
     assert "worker" not in output
 
 

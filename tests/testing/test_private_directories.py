@@ -31,10 +31,14 @@ def used(project):
 def test_warm_after_any_verdict_and_replaced_after_a_crash_or_a_timeout():
     first, other = current(), current("OTHER")
     run_process(["sh", "-c", 'mkdir -p "$CACHE/read-only/inner"; chmod 500 "$CACHE/read-only"; false'], private="CACHE")
-    assert current() == first != other and (first / "read-only").exists() and len(str(first)) <= 75
+    assert current() == first != other
+    assert (first / "read-only").exists()
+    assert len(str(first)) <= 75
     with pytest.raises(ProcessCrash):
         run_process(["sh", "-c", "kill -ABRT $$"], private=["CACHE"], attempts=1)
-    assert not first.exists() and not any((second := current()).iterdir()) and current("OTHER") == other
+    assert not first.exists()
+    assert not any((second := current()).iterdir())
+    assert current("OTHER") == other
     with pytest.raises(ProcessTimeout):
         run_process(["sleep", "100"], private=["CACHE"], timeout=0.01)
     assert current() != second
@@ -46,7 +50,8 @@ def test_a_replaced_directory_stays_while_a_service_uses_it():
         theirs = Path(service.tail())
         with pytest.raises(ProcessCrash):
             run_process(["sh", "-c", "kill -ABRT $$"], private=["CACHE"], attempts=1)
-        assert theirs.is_dir() and current() != theirs
+        assert theirs.is_dir()
+        assert current() != theirs
     assert not theirs.exists()
 
 
@@ -83,4 +88,5 @@ def test_a_killed_workers_directory_goes_with_the_next_run(project):
     ours = current()
     project.command(sys.executable, "-c", "import os, uses; uses.cache(); os.kill(os.getpid(), 9)").expect(-9)
     project.command(sys.executable, "-c", "import uses; uses.cache()").expect(0)
-    assert not any(os.path.exists(path) for _, path in used(project)) and ours.exists()
+    assert not any(os.path.exists(path) for _, path in used(project))
+    assert ours.exists()

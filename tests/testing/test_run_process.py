@@ -129,15 +129,18 @@ def test_a_timeout_ends_the_whole_tree_and_nothing_else(script, alive, starts):
             assert bystander.poll() is None
         finally:
             bystander.kill()
-    assert isinstance(timeout.value, ProcessTimeout) and timeout.value.stdout == "last words\n"
-    assert len(escaped()) == 3 and not any(map(alive, escaped() + starts()))
+    assert isinstance(timeout.value, ProcessTimeout)
+    assert timeout.value.stdout == "last words\n"
+    assert len(escaped()) == 3
+    assert not any(map(alive, escaped() + starts()))
 
 
 @pytest.mark.needs("subreaper")
 def test_what_a_crashed_child_left_is_ended(script, alive):
     with pytest.raises(ProcessCrash):
         run_process(script(ESCAPES.replace("trap '' TERM", "") + "    kill -SEGV $$"), attempts=1)
-    assert len(escaped()) == 3 and not any(map(alive, escaped()))
+    assert len(escaped()) == 3
+    assert not any(map(alive, escaped()))
 
 
 @pytest.mark.needs("linux tools")
@@ -203,7 +206,8 @@ def test_the_tests_own_process_is_left_as_it_was(script):
     *before, open_before = state()
     run_process(script("[ $N = 1 ] && kill -SEGV $$; true"), private=["CACHE"], input="x")
     *after, open_after = state()
-    assert after == before and len(open_after) <= len(open_before)
+    assert after == before
+    assert len(open_after) <= len(open_before)
 
 
 @pytest.mark.needs("sh")

@@ -133,7 +133,8 @@ def test_the_tail_reaches_each_failure(suite, runner):
     cases = ElementTree.fromstring(project.read("junit.xml")).iter("testcase")
     texts = {case.get("name"): "".join(case.itertext()) for case in cases}
     for name, path in [("body", "BODY"), ("setup", "SETUP"), ("teardown", "TEARDOWN"), ("death", "SESSION")]:
-        assert f"asked for /{path}" in texts[f"test_{name}"] and f"asked for /{path}" in result.output
+        assert f"asked for /{path}" in texts[f"test_{name}"]
+        assert f"asked for /{path}" in result.output
     assert "shared died of SIGKILL" in texts["test_death"]
     assert "listening" not in texts["test_unrelated"]
     assert not project.survivors()
@@ -152,8 +153,10 @@ def test_the_test_that_wedges_a_service_fails_and_the_next_one_waits(suite):
 @pytest.mark.parametrize("runner", ["python -m unittest", "proctor unittest"])
 def test_under_unittest(suite, runner):
     output = suite(UNITTEST).command(*runner.split()).expect(1).output
-    assert "asked for /BODY" in output and "asked for /CLASS" in output
-    assert "ERROR: test_2_wedges" in output and "stayed unhealthy" in output
+    assert "asked for /BODY" in output
+    assert "asked for /CLASS" in output
+    assert "ERROR: test_2_wedges" in output
+    assert "stayed unhealthy" in output
     assert "FAILED (failures=2, errors=1)" in output
 
 
@@ -255,7 +258,8 @@ def test_under_proctor_the_tail_reaches_a_timeout(suite):
                 time.sleep(100)
     """
     result = suite(tests).run().expect(1)
-    assert result.verdicts == {"test_a.py::test_hangs": "timeout"} and "asked for /HANG" in result.output
+    assert result.verdicts == {"test_a.py::test_hangs": "timeout"}
+    assert "asked for /HANG" in result.output
 
 
 def test_under_proctor_a_factory_fixtures_service_is_no_leak(suite):

@@ -47,8 +47,10 @@ async def is_listening(service):
 def test_entering_waits_for_the_probe(web, probe, alive):
     with Service(web, ready=probe) as service:
         assert answering_pid(service) == service.pid
-        assert service.tail(1) == "asked for /" and service.log.read_text().endswith("asked for /\n")
-    assert not alive(service.pid) and "asked for /" in service.tail()
+        assert service.tail(1) == "asked for /"
+        assert service.log.read_text().endswith("asked for /\n")
+    assert not alive(service.pid)
+    assert "asked for /" in service.tail()
 
 
 @pytest.mark.needs("sh")
@@ -127,7 +129,8 @@ def test_a_probe_that_raises_is_an_error_at_the_start(script, alive, starts, rol
     probes = {"ready": ready.log("up"), role: lambda service: wait_for(service.tail) and {}["no such key"]}
     with pytest.raises(ServiceError, match=f"{role} probe that raised KeyError: 'no such key'"):
         Service(script("echo up; exec sleep 100"), restarts=3, **probes).start()
-    assert len(starts()) == 1 and not alive(starts()[0])
+    assert len(starts()) == 1
+    assert not alive(starts()[0])
 
 
 @pytest.mark.needs("sh")
@@ -156,7 +159,8 @@ def test_leaving_ends_the_whole_tree_and_leaves_no_thread_or_descriptor(script, 
     before = len(os.listdir("/proc/self/fd"))
     with Service(script(TREE), ready=ready.log("daemon up"), health=lambda _: True, grace=0.1):
         assert all(map(alive, starts()))
-    assert len(starts()) == 3 and not any(map(alive, starts()))
+    assert len(starts()) == 3
+    assert not any(map(alive, starts()))
     assert not [thread for thread in threading.enumerate() if "watchdog" in thread.name]
     assert len(os.listdir("/proc/self/fd")) <= before
 
@@ -249,7 +253,9 @@ def test_restart_keeps_the_port_and_ignores_the_old_ready_line(web, alive):
     with Service(web, ready=ready.log("listening")) as service:
         old, port = service.pid, service.port
         service.restart()
-        assert answering_pid(service) == service.pid != old and service.port == port and not alive(old)
+        assert answering_pid(service) == service.pid != old
+        assert service.port == port
+        assert not alive(old)
         assert service.log.read_text().count("listening") == 2
 
 
@@ -275,7 +281,8 @@ def test_an_unhealthy_server_is_named_and_replaced(web, here, alive, trouble, wo
         with pytest.raises(ServiceError, match=rf"stayed unhealthy for 1s: ready.http\('/health'\) {words}"):
             await_trouble(service)
         service.wait_ready()
-        assert answering_pid(service) == service.pid != old and not alive(old)
+        assert answering_pid(service) == service.pid != old
+        assert not alive(old)
 
 
 def test_an_unhealthy_server_that_nobody_noticed_fails_the_block(web, here, alive):
@@ -301,4 +308,5 @@ def test_a_passing_weakness_is_forgiven(web, starts):
 def test_the_tail_of_a_huge_log_is_bounded(script):
     argv = script("seq 200000; head -c 100000 /dev/zero | tr '\\0' x; echo; echo up; exec sleep 100")
     with Service(argv, ready=ready.log("^up$")) as service:
-        assert service.tail().startswith("199953\n") and len(service.tail()) < 2000
+        assert service.tail().startswith("199953\n")
+        assert len(service.tail()) < 2000

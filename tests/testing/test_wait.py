@@ -47,7 +47,9 @@ def test_a_timeout_says_what_was_last_seen(wait):
     with pytest.raises(WaitTimeout) as timeout:
         wait(lambda: polls.append(1) or f"state {len(polls)}", str.isdigit, timeout=0.1, interval=0.03, what="the job")
     error = timeout.value
-    assert isinstance(error, AssertionError) and error.elapsed >= 0.1 and error.polls == len(polls) <= 5
+    assert isinstance(error, AssertionError)
+    assert error.elapsed >= 0.1
+    assert error.polls == len(polls) <= 5
     assert f"for the job after {error.elapsed:.1f}s and {len(polls)} poll" in str(error)
     assert str(error).endswith(f"the last value was 'state {len(polls)}'")
 
