@@ -76,6 +76,7 @@ def test_a_conftest_that_selects_by_position_sees_the_whole_suite(project):
     ]
 
 
+@pytest.mark.thorough
 def test_arguments_keep_their_meaning(project):
     project.write({"pkg/__init__.py": "", "pkg/test_a.py": ALONE, "pkg/test_b.py": ALONE, "pkg/test_c.py": ALONE})
     project.write({"pytest.ini": "", "pkg/lib.py": '"""\n>>> 1\n1\n"""\ndef test_not_a_test(): assert False'})

@@ -53,6 +53,7 @@ def test_any_process_of_a_run_may_be_killed(project, seed):
 
 
 @pytest.mark.needs("sh", "template")
+@pytest.mark.thorough
 def test_two_hundred_killed_workers_lose_no_test_and_run_none_twice(project):
     """Workers are forked for each module, which makes so many deaths quick enough.
 

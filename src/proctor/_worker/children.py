@@ -62,3 +62,4 @@ class ChildEnder:
             return processes.families(self._process.tree(), lambda each: each.identity in doomed)
 
         yield from processes.terminate(find, self._grace)
+        self._leaks.refresh()

@@ -29,17 +29,22 @@ class Leaks:
 
     def __init__(self) -> None:
         self.alive: dict[Identity, Leak] = {}
+        self._ended: list[int] = []
 
     def kept_processes(self) -> list[ProcessInfo]:
         found = (processes.find(identity[0]) for identity, leak in self.alive.items() if leak.kept)
         return [each for each in found if each and each.identity in self.alive]
 
+    def refresh(self) -> None:
+        for identity in [each for each in self.alive if not processes.is_alive(each)]:
+            del self.alive[identity]
+            self._ended.append(identity[0])
+
     def take_ended(self) -> list[int]:
         """The pids of those that have ended since the last call."""
-        ended = [identity for identity in self.alive if not processes.is_alive(identity)]
-        for identity in ended:
-            del self.alive[identity]
-        return [pid for pid, _ in ended]
+        self.refresh()
+        ended, self._ended = self._ended, []
+        return ended
 
     def report(self, left: list[ProcessInfo], owner: str | None, phase: Phase, mode: LeakMode) -> list[Incident]:
         """One incident for each family among `left`."""
@@ -118,5 +123,6 @@ class Leftovers(Struct):
         if self.process.keeper:
             self.process.keeper.wake()  # a test may have stopped its parent
         yield from processes.terminate(doomed, grace)
+        self.leaks.refresh()
         details = [f"pid {each.pid} ({each.name}) cannot be ended, even by SIGKILL" for each in doomed()[:1]]
         return [Incident(kind="error", phase="shutdown", detail=each, fatal=True) for each in details]
