@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 import textwrap
+import time
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from proctor._os import CAN_FORK, keepers, processes, sockets
 from proctor._os.keepers import CleanupsEnded, KeeperLost, Launch
 
 SLEEP = "import time; time.sleep(60)"
+STARTED = f"open('started', 'w'); {SLEEP}"
 DAEMON = f"""
 import subprocess, sys
 subprocess.Popen([sys.executable, "-c", {SLEEP!r}], start_new_session=True)
@@ -69,6 +71,18 @@ def test_a_daemon_stays_in_the_tree_and_ends_with_the_keeper(owner):
     assert SLEEP in processes.command(tree[-1].pid)
     owner.dismiss(keeper)
     assert not any(processes.is_alive(each.identity) for each in tree)
+
+
+def test_a_process_has_one_identity_from_the_moment_that_it_is_seen(owner):
+    keeper = owner.new()
+    owner.python(keeper, f"import subprocess, sys; subprocess.run([sys.executable, '-c', {STARTED!r}])")
+    seen = set()
+    deadline = time.monotonic() + 30
+    while not Path("started").exists() and time.monotonic() < deadline:
+        seen |= {each.identity for each in keeper.tree()}
+    alive = {each.identity for each in keeper.tree()}
+    assert len(alive) > 1
+    assert {each for each in seen if each[0] in dict(alive)} <= alive
 
 
 def test_a_stopped_keeper_takes_a_large_message(owner):

@@ -14,19 +14,29 @@ from . import control as control
 
 _STILL_RUNNING = 258  # WAIT_TIMEOUT
 _STILL_ACTIVE = 259
+_NO_START_TIME = 1 << 62  # thousands of years from now
 _CONSOLE_HOSTS = ("conhost.exe", "openconsole.exe")  # Windows starts and ends one for each new console
 
 
 def find(pid: int) -> ProcessInfo | None:
     """None unless it is alive. Windows has no groups, and does not tell cheaply whether a process is asleep."""
     with api.closing(api.OpenProcess(api.PROCESS_QUERY | api.SYNCHRONIZE, False, pid)) as handle:
-        if not handle or api.WaitForSingleObject(handle, 0) != _STILL_RUNNING:
+        if not handle or (started := _start_time(handle)) is None:
             return None
         basics, path = api.BasicInformation(), ctypes.create_unicode_buffer(1024)
         api.QueryProcess(handle, 0, ctypes.byref(basics), ctypes.sizeof(basics), None)
         api.QueryImageName(handle, 0, path, DWORD(len(path)))
-        identity = pid, api.process_times(handle)[0]
-    return ProcessInfo(identity, basics.parent, 0, 0, os.path.basename(path.value), "running")
+    return ProcessInfo((pid, started), basics.parent, 0, 0, os.path.basename(path.value), "running")
+
+
+def _start_time(handle: int) -> int | None:
+    """None once it has ended. Wine sets the time only when start-up is over, and an identity must never change."""
+    started = api.process_times(handle)[0]
+    for _ in range(1000):
+        if started < _NO_START_TIME or api.WaitForSingleObject(handle, 1) != _STILL_RUNNING:
+            break
+        started = api.process_times(handle)[0]
+    return started if api.WaitForSingleObject(handle, 0) == _STILL_RUNNING else None
 
 
 def is_dying(pid: int) -> bool:
