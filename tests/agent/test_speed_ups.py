@@ -36,6 +36,22 @@ def test_the_suites_own_settings_of_the_collector_stay(project):
     project.run().expect(0)
 
 
+@pytest.mark.thorough
+def test_old_garbage_does_not_pile_up_during_collection(project):
+    module = """
+        import gc, weakref, conftest
+        class Node: pass
+        node = Node()
+        node.me, node.buffer = node, b"x" * 50_000_000
+        gc.collect(1)  # from now on only a full collection frees it
+        conftest.NODES.append(weakref.ref(node))
+        del node
+        def test_most_are_freed(): assert sum(each() is not None for each in conftest.NODES) < 6
+    """
+    project.write({"conftest.py": "NODES = []"} | {f"test_{number}.py": module for number in range(10)})
+    project.run().expect(0)
+
+
 LIBRARY = """
     import os, base
     with open("imports", "a") as log: print(__name__, file=log)
@@ -75,6 +91,15 @@ def test_fast_workers_import_only_the_modules_that_they_run(project):
     body = "import time\nwith open('imports', 'a') as log: print(__name__, file=log)\ndef test_x(): time.sleep(0.1)"
     project.write({f"test_{name}.py": body for name in "abcd"})
     assert len(run_fast(project)) <= 6  # a worker that is idle at the end may import the other's last module
+
+
+def test_fast_workers_begin_with_the_module_that_was_slowest_to_import(project):
+    project.write({f"test_{name}.py": "def test_x(): pass" for name in "abcd"})
+    project.write({"test_z.py": "import time\ntime.sleep(1)\ndef test_x(): pass"})
+    project.run("--fast", "-n", "2").expect(0)
+    project.run("--fast", "-n", "2", env={"PROCTOR_DEBUG": "1"}).expect(0)
+    (log,) = project.path.glob(".proctor/runs/2*/debug.log")
+    assert "test_z.py" in next(line for line in log.read_text().splitlines() if "CollectModule" in line)
 
 
 @pytest.mark.thorough

@@ -1,14 +1,17 @@
 """Keeps the garbage collector out of start-up, collection and exit, where it would visit every object to free a few.
 
-The suite never finds the collector disabled. Its first threshold is raised, which still bounds the garbage that can
-pile up. It is put back before the first test, or as soon as any code asks for the thresholds or sets them.
+The suite never finds the collector disabled. Only full collections are put off, by raising the last threshold. That is
+put back before the first test, or as soon as any code asks for the thresholds or sets them.
+
+Young collections go on. They are cheap, and they keep the collector's lists close to the order of memory: after one
+large young collection in their place, every full collection in the tests took a third longer.
 """
 
 import atexit
 import gc
 
-_PAUSED_THRESHOLD = 100_000  # new containers between two young collections; some 20 MB at most
-_MOST_GROWTH = 64 << 20  # bytes; a few containers in a cycle can hold on to large buffers
+_NEVER = 1 << 30
+_MOST_GROWTH = 128 << 20  # bytes; a few containers in a cycle can hold on to large buffers
 
 _get_threshold, _set_threshold = gc.get_threshold, gc.set_threshold
 _frozen_by_python = gc.get_freeze_count()  # Python 3.12 begins with some
@@ -20,7 +23,7 @@ _is_frozen_for_now = False
 def pause() -> None:
     global _usual
     _usual = _get_threshold()
-    _set_threshold(_PAUSED_THRESHOLD, *_usual[1:])
+    _set_threshold(*_usual[:2], _NEVER)
     vars(gc).update(get_threshold=_resume_and_get, set_threshold=_resume_and_set)
 
 
@@ -43,22 +46,21 @@ def _resume_and_set(*thresholds: int) -> None:
 
 
 def limit_growth(resident: int) -> None:
-    """Between two modules: collect the young objects if the process has grown much since the last time."""
+    """Between two modules: collect if the process has grown much, and by half, since the last time."""
     global _resident
-    if _usual and resident > _resident + _MOST_GROWTH and gc.isenabled():
+    if _usual and gc.isenabled() and (not _resident or resident > _resident + max(_MOST_GROWTH, _resident // 2)):
         if _resident:
-            gc.collect(0)
+            gc.collect()
         _resident = resident
 
 
 def resume(fast: bool) -> None:
     """Collection is over. With `fast`, what is alive now is never looked at again."""
-    if _usual and gc.isenabled() and not fast:
-        gc.collect(0)  # so that no finalizer of collection's garbage runs, and warns, in some test
-        if gc.get_freeze_count() <= _frozen_by_python:
-            # This moves everything to the oldest generation without visiting it.
-            gc.freeze()
-            gc.unfreeze()
+    if _usual and gc.isenabled() and not fast and gc.get_freeze_count() <= _frozen_by_python:
+        # A full collection is overdue by now. This resets the counts that would start it, without visiting anything.
+        gc.collect(1)
+        gc.freeze()
+        gc.unfreeze()
     _restore()
     if fast:
         gc.freeze()

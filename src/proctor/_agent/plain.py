@@ -9,6 +9,8 @@ _DEEPEST = 40
 
 
 def text_of(value: object) -> str:
+    if type(value) is str:
+        return value
     try:
         return "".join(str(value))  # joined, because __str__ may return a subclass
     except Exception:

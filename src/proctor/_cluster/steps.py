@@ -78,7 +78,7 @@ def _run_step(cluster: Cluster, engine: Engine, run: Run, job: Job, rounds: Roun
     if job.settings.recheck and not (run.is_interrupted or run.expired):
         recheck(engine, run, {job.name: job}, job.settings.deadline, terminal, Experiments(cluster, engine).run_jobs)
     tests = run.results.tests[first_test:]
-    durations.remember(tests)
+    durations.remember(tests, {})
     if job.runner == "pytest":
         last_failed.update(project_root(), tests)
     if not run.is_interrupted and (incident := suite.coverage.report(engine, terminal)):

@@ -53,6 +53,7 @@ class Dispatcher:
         self._setup = scheduling.SchedulerSetup(job, environment, choose)
         self._scheduler: Scheduler | None = None  # until the first lead has said how the suite is configured
         self._delayed: list[tuple[float, decisions.StartWorker]] = []  # each with its time on the clock
+        self._import_seconds: dict[str, float] = {}  # of the modules that were collected on demand
         self._usage_error = ""
         self._is_over = False  # no process may start any more
 
@@ -207,7 +208,8 @@ class Dispatcher:
                 case decisions.TellSelection():
                     self._send(decision.worker, commands.Select(decision.positions, decision.total))
                 case decisions.CollectModule():
-                    self._sessions.live[decision.worker].collecting_since = self._pool.now.elapsed
+                    session = self._sessions.live[decision.worker]
+                    session.collecting, session.collecting_since = decision.module, self._pool.now.elapsed
                     self._send(decision.worker, commands.Collect(decision.module))
                 case decisions.StartWorker():
                     self._delayed.append((self._pool.now.clock + decision.delay, decision))
@@ -274,14 +276,16 @@ class Dispatcher:
                 self._obey(self.scheduler.on_collection_error())
 
     def _on_collected(self, session: Session, collected: messages.Collected) -> None:
-        known = len(self._suite.selected)
+        known, seconds = len(self._suite.selected), self._pool.now.elapsed - session.collecting_since
+        if session.collecting:
+            self._import_seconds[session.collecting] = seconds
         try:
             self._obey(self.scheduler.on_collected(session.number, collected))
         except UsageError as error:
             self._refuse(str(error))
             return
         if len(self._suite.selected) > known:
-            self._record.step.collection_duration += round(self._pool.now.elapsed - session.collecting_since, 6)
+            self._record.step.collection_duration += round(seconds, 6)
         self._link.announce_collection(session, collected.tests, self._suite.selected)
         session.has_collected = True
 
@@ -430,5 +434,5 @@ class Dispatcher:
         self._suite.settle_status(is_share=self._setup.has_chosen)
         self._suite.note_unused_overrides(self._setup.resolver, self._sessions.lost_modules)
         if self._state.keep:
-            durations.remember(self._state.recorder.results.latest_tests())
+            durations.remember(self._state.recorder.results.latest_tests(), self._import_seconds)
         self._sessions.close()

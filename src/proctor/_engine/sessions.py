@@ -38,6 +38,7 @@ class Session(Struct, eq=False):
     is_connected: bool = False
     ready_at: float | None = None  # when its start-up was over
     collecting_since: float = 0.0
+    collecting: str | None = None  # the module that it was last told to collect
     has_collected: bool = False
     finished_tests: int = 0
     timed_out: bool = False  # a test of its did, and was interrupted

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import msgspec
 
@@ -28,8 +28,9 @@ def load() -> dict[str, float]:
     return {}
 
 
-def remember(tests: Iterable[TestResult]) -> None:
-    measured: dict[str, float] = defaultdict(float)
+def remember(tests: Iterable[TestResult], import_seconds: Mapping[str, float]) -> None:
+    """A module's time includes its import, where that was timed, so that a slow import does not come last."""
+    measured: dict[str, float] = defaultdict(float, import_seconds)
     for test in tests:
         if test.verdict in RAN:
             measured[test.id] = test.attempts[-1].duration
