@@ -9,6 +9,8 @@ from __future__ import annotations
 import builtins
 import contextlib
 import importlib.util
+import itertools
+import operator
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -159,11 +161,7 @@ class Libraries:
         return (
             _variables() != self._variables
             or sys.meta_path != self._finders
-            or any(
-                _is_fake(name)
-                for name, each in sys.modules.copy().items()
-                if each is not self._modules.get(name, _ABSENT)
-            )
+            or any(_is_fake(name) for name, _, _ in _changes(self._modules, sys.modules))
             or any(_is_patched(name, *before) for name, before in self._watched.items())
         )
 
@@ -237,10 +235,15 @@ def _is_patched(name: str, module: object, before: dict[str, object]) -> bool:
     now = vars(module)
     if sys.modules.get(name) is not module or not before.keys() <= now.keys():
         return True
-    changed = (
-        (key, before.get(key, _ABSENT), value) for key, value in now.items() if before.get(key, _ABSENT) is not value
-    )
-    return not all(_is_own_doing(name, *each) for each in changed)
+    return not all(_is_own_doing(name, *each) for each in _changes(before, now))
+
+
+def _changes(before: dict[str, Any], now: dict[str, Any]) -> list[tuple[str, object, object]]:
+    """Each key that is new or holds another object, with both values. This runs before every import of a library."""
+    now = now.copy()  # another thread may be importing
+    olds = map(before.get, now, itertools.repeat(_ABSENT))
+    keys = itertools.compress(now, map(operator.is_not, olds, now.values()))
+    return [(key, before.get(key, _ABSENT), now[key]) for key in keys]
 
 
 def _is_own_doing(module: str, key: str, old: object, new: object) -> bool:
