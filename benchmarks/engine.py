@@ -35,6 +35,13 @@ def race(title: str, folder: Path, rounds: int, ours: str, peer: str, peers_name
     show_ratio(title, times, "proctor", peers_name)
 
 
+def race_with_fast(title: str, folder: Path, rounds: int, ours: str, peer: str, peers_name: str) -> None:
+    commands = {"proctor": ours, "--fast": f"{ours} --fast", peers_name: peer}
+    times = medians({name: partial(shell, folder, command) for name, command in commands.items()}, rounds)
+    for name in ("proctor", "--fast"):
+        show_ratio(title, times, name, peers_name)
+
+
 def supervisor_megabytes(folder: Path) -> float:
     """The peak resident size of the supervisor alone, which the kernel keeps until it exits."""
     process = subprocess.Popen(["proctor", "run", "-q"], cwd=folder, env=ENVIRONMENT, stdout=subprocess.DEVNULL)
@@ -53,12 +60,12 @@ def one(folder: Path, rounds: int) -> None:
 
 def serial(folder: Path, rounds: int) -> None:
     write_suite(folder, 50, 100)
-    race("5,000 tests", folder, rounds, "proctor run -q", "pytest -q", "pytest")
+    race_with_fast("5,000 tests", folder, rounds, "proctor run -q", "pytest -q", "pytest")
 
 
 def large(folder: Path, rounds: int) -> None:
     write_suite(folder, 500, 100)
-    race("50,000 tests", folder, min(rounds, 3), "proctor run -q", "pytest -q", "pytest")
+    race_with_fast("50,000 tests", folder, min(rounds, 3), "proctor run -q", "pytest -q", "pytest")
     print(f"50,000 tests: the supervisor's peak is {supervisor_megabytes(folder):.0f} MB")
 
 
@@ -69,13 +76,7 @@ def flood(folder: Path, rounds: int) -> None:
 
 def parallel(folder: Path, rounds: int) -> None:
     write_suite(folder, 50, 100)
-    race("5,000 tests, -n 2", folder, rounds, "proctor run -q -n 2", "pytest -q -n 2", "xdist")
-
-
-def fast(folder: Path, rounds: int) -> None:
-    write_suite(folder, 50, 100)
-    race("5,000 tests, --fast", folder, min(rounds, 3), "proctor run -q --fast", "pytest -q", "pytest")
-    race("5,000 tests, --fast -n 2", folder, min(rounds, 3), "proctor run -q --fast -n 2", "pytest -q -n 2", "xdist")
+    race_with_fast("5,000 tests, -n 2", folder, rounds, "proctor run -q -n 2", "pytest -q -n 2", "xdist")
 
 
 def coverage(folder: Path, rounds: int) -> None:
@@ -88,7 +89,7 @@ def isolate(folder: Path, rounds: int, options: str = "") -> None:
     write_suite(folder, 40, 5)
     loop = 'for module in test_*.py; do pytest -q "$module" || exit; done'
     ours = f"proctor run -q --isolate module {options}".strip()
-    race(f"40 modules, {ours.partition('-q ')[2]}", folder, min(rounds, 3), ours, loop, "a shell loop")
+    race_with_fast(f"40 modules, {ours.partition('-q ')[2]}", folder, min(rounds, 3), ours, loop, "a shell loop")
 
 
 def preload(folder: Path, rounds: int) -> None:
@@ -117,7 +118,7 @@ def busy(folder: Path, rounds: int) -> None:
 
 
 BENCHMARKS: dict[str, Callable[[Path, int], None]] = {
-    each.__name__: each for each in (one, serial, large, flood, parallel, fast, coverage, isolate, preload, busy)
+    each.__name__: each for each in (one, serial, large, flood, parallel, coverage, isolate, preload, busy)
 }
 
 
