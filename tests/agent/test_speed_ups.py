@@ -27,6 +27,19 @@ def test_a_test_finds_the_garbage_collector_as_under_pytest(project, mode):
     assert list(project.path.glob("finalised-*"))
 
 
+@pytest.mark.needs("template")
+@pytest.mark.parametrize("mode", [["--isolate", "module"], thorough(["-n", "2"])], ids=str)
+def test_forks_leave_preloaded_objects_to_the_template(project, mode):
+    project.write({"heavy.py": "TABLE = [[]]", "test_a.py": """
+        import gc, heavy
+        OWN = [[]]
+        def test_a():
+            listed = set(map(id, gc.get_objects()))
+            assert (id(heavy.TABLE) in listed, id(OWN) in listed) == (False, True)
+    """})  # fmt: skip
+    project.run("--preload", "heavy", *mode, env={"PYTHONPATH": "."}).expect(0)
+
+
 def test_the_suites_own_settings_of_the_collector_stay(project):
     project.write({
         "conftest.py": "import gc; gc.set_threshold(gc.get_threshold()[0] * 3, 7, 8); wanted = gc.get_threshold()",

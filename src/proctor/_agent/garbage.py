@@ -17,7 +17,7 @@ _get_threshold, _set_threshold = gc.get_threshold, gc.set_threshold
 _frozen_by_python = gc.get_freeze_count()  # Python 3.12 begins with some
 _usual: tuple[int, ...] = ()  # the thresholds to go back to; empty unless paused
 _resident = 0
-_is_frozen_for_now = False
+_is_frozen_for_now = _is_frozen_for_good = False
 
 
 def pause() -> None:
@@ -56,14 +56,25 @@ def limit_growth(resident: int) -> None:
 
 def resume(fast: bool) -> None:
     """Collection is over. With `fast`, what is alive now is never looked at again."""
-    if _usual and gc.isenabled() and not fast and gc.get_freeze_count() <= _frozen_by_python:
-        # A full collection is overdue by now. This resets the counts that would start it, without visiting anything.
-        gc.collect(1)
-        gc.freeze()
-        gc.unfreeze()
-    _restore()
     if fast:
-        gc.freeze()
+        set_aside(for_good=True)
+    elif _usual and gc.isenabled() and not _has_frozen():
+        gc.collect(1)
+        set_aside(for_good=False)  # which also resets the counts by which a full collection is overdue
+    _restore()
+
+
+def set_aside(for_good: bool) -> None:
+    """Freeze all objects, or else move them to the oldest generation. Neither visits them, so a fork copies no page."""
+    global _is_frozen_for_good
+    _is_frozen_for_good = for_good
+    gc.freeze()
+    if not for_good:
+        gc.unfreeze()
+
+
+def _has_frozen() -> bool:
+    return _is_frozen_for_good or gc.get_freeze_count() > _frozen_by_python  # counting them is slow
 
 
 def full_collections() -> int:
@@ -73,7 +84,7 @@ def full_collections() -> int:
 def freeze_for_now() -> None:
     """Just after a full collection, since another would find nothing more among these objects. `thaw` ends it."""
     global _is_frozen_for_now
-    if gc.get_freeze_count() <= _frozen_by_python:
+    if not _has_frozen():
         _is_frozen_for_now = True
         gc.freeze()
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import gc
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -11,6 +10,7 @@ from typing import Any
 
 from .._os import inside
 from .._protocol import commands, messages
+from . import garbage
 from .agent import preload
 from .link import Link
 
@@ -30,10 +30,7 @@ def serve(link: Link, command: commands.BecomeTemplate, warm_up: Callable[[Seque
                 break
     link.close()
     os.environ.update(fork.environment)
-    # The imported objects join the oldest generation, or the first collections would copy every page that they are on.
-    gc.freeze()
-    if not command.fast:
-        gc.unfreeze()
+    garbage.set_aside(for_good=command.stays_frozen)
     if numpy_random := sys.modules.get("numpy.random"):
         numpy_random.seed()  # Python's own generator does this by itself
     return str(fork.link)

@@ -153,7 +153,7 @@ class Sessions:
             preload=settings.preload if preloads else (),
             optional=self.preloading.modules if preloads else (),
             sys_path=sys_path,
-            fast=settings.fast or self._job.warm,
+            stays_frozen=settings.fast or self._job.warm or bool(settings.preload) or settings.isolate != "none",
             outlasts_edits=self._job.warm,
         )
 

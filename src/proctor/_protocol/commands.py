@@ -131,7 +131,7 @@ class BecomeTemplate(NamedTuple):
     preload: tuple[str, ...]
     optional: tuple[str, ...]  # more to preload, where a failure is no error
     sys_path: tuple[str, ...]
-    fast: bool
+    stays_frozen: bool  # the forks' garbage collector never looks at what the template has imported
     outlasts_edits: bool = False  # under `watch`, so it must hold none of the project's own code
 
 
