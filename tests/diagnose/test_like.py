@@ -34,6 +34,14 @@ def ran(name, worker, start, verdict="passed", **place):
     )
 
 
+def test_limits_and_allowances_are_taken_unless_they_are_unsound(record):
+    taken = {"max_memory": 4 << 30, "allow_leak": ("gpg-agent",), "retry_delay": 2.0, "fast": True}
+    assert imitate(record(settings=Settings(**taken))).layer.items() >= taken.items()
+    unsound = imitate(record(settings=Settings(allow_leak=("(",), max_memory=-1)))
+    assert unsound.layer.keys().isdisjoint(taken)
+    assert len(unsound.left_out) == 2
+
+
 @pytest.mark.parametrize(
     "args",
     [

@@ -13,6 +13,7 @@ from proctor._cluster.hosts import Host
 from proctor._cluster.messages import RunShare
 from proctor._cluster.round import Round
 from proctor._config.addopts import pytests_junit_path, with_addopts
+from proctor._model.gates import without_gates
 from proctor._model.job import Job
 from proctor._store import durations
 from proctor._store.runs import project_root
@@ -46,8 +47,7 @@ class Suite:
             given = (job.settings.env.get("PYTHONHASHSEED"), os.environ.get("PYTHONHASHSEED"), host.hash_seed)
             seed = next((each for each in given if each and each.isdecimal()), str(random.randrange(1, _SEEDS)))
             job = round.job = replace(job, hash_seed=seed)
-        settings = self._cluster.settings_for(host, job.settings)
-        settings = replace(settings, min_ran=0, min_ran_per_module=0, max_skipped=None, forbid_skip=())
+        settings = without_gates(self._cluster.settings_for(host, job.settings))
         settings = replace(settings, junitxml=settings.junitxml or (self.junit_path and str(self.junit_path)))
         job = replace(job, settings=settings, forked=not settings.no_fork)
         return RunShare(job, self._last_failed, self.coverage.uses_pytest_cov)

@@ -28,7 +28,7 @@ from proctor._store.runs import load_run
 _TAKEN = (
     *("timeout", "startup_timeout", "shutdown_timeout", "deadline", "grace", "leaks", "retries", "retry_on"),
     *("fail_flaky", "dist", "isolate", "no_fork", "min_ran", "min_ran_per_module", "max_skipped", "forbid_skip"),
-    *("load", "repeat", "until_fail", "recheck", "timings"),
+    *("load", "repeat", "until_fail", "recheck", "timings", "max_memory", "allow_leak", "retry_delay", "fast"),
 )
 _REFUSED = ("wipe", "python", "preload", "require", "json", "junitxml")
 _VARIABLES = ("CI", "LANG", "LC_ALL", "OMP_NUM_THREADS", "TZ")  # whose values every summary has
@@ -186,13 +186,14 @@ def _take_options(like: Imitation, settings: Settings, given: Mapping[str, Any])
 
 def _is_sound(name: str, value: Any) -> bool:
     """A summary's types are checked as it is read, but not its ranges."""
-    if name == "forbid_skip":
+    if name in ("forbid_skip", "allow_leak"):
         try:
             return all(re.compile(each) for each in value)
         except (re.error, RecursionError, OverflowError):
             return False
     if isinstance(value, int | float):
-        return (1 if name == "repeat" else 0) <= value <= (_MOST_PROCESSES if name == "load" else 10**9)
+        most = {"load": _MOST_PROCESSES, "max_memory": 2**60}.get(name, 10**9)
+        return (1 if name == "repeat" else 0) <= value <= most
     return True
 
 

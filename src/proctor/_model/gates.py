@@ -5,7 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from proctor._model import verdicts
+from proctor._model.settings import Settings
 from proctor._model.summary import RAN, Incident, Step, TestResult
 from proctor._model.text import plural
 
@@ -74,6 +77,11 @@ def check_thresholds(step: Step, tests: Sequence[TestResult], by_default: bool =
             detail = f"{plural(len(forbidden), 'skip')} for a reason that --forbid-skip '{pattern}' forbids"
             found.append(_gate(step, detail, _by_reason(forbidden)))
     return found
+
+
+def without_gates(settings: Settings) -> Settings:
+    """For a job that runs only a part of the suite."""
+    return replace(settings, min_ran=0, min_ran_per_module=0, max_skipped=None, forbid_skip=())
 
 
 def left_to_merge(step: Step) -> list[str]:

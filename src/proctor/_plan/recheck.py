@@ -11,6 +11,7 @@ from proctor._engine.engine import Engine
 from proctor._engine.run import Run
 from proctor._model import events
 from proctor._model.errors import UsageError
+from proctor._model.gates import without_gates
 from proctor._model.job import Job, Silent
 from proctor._model.summary import BAD, Step, Summary, TestResult
 from proctor._model.text import plural
@@ -63,7 +64,7 @@ def recheck(
 def _alone(job: Job, step: Step, test: TestResult, real_id: str) -> Job:
     """The same job, seeds and machine conditions, for one test: serial, and with no retry, shard or gate."""
     settings = replace(job.settings, workers=0, dist=None, isolate="none", retries=0, shard=None, shard_by=None)
-    settings = replace(settings, leaks="report", min_ran=0, min_ran_per_module=0, max_skipped=None, forbid_skip=())
+    settings = replace(without_gates(settings), leaks="report")
     # An override's retries would hide how the test does on its first try.
     settings = replace(settings, overrides=tuple(replace(each, retries=None) for each in settings.overrides))
     settings = replace(settings, env=settings.env | {"PROCTOR_REPORTS": ""})  # an IDE must not take it for a result

@@ -13,6 +13,7 @@ from proctor._diagnose.running.session import Result, Session
 from proctor._diagnose.safe_arguments import group_pytest_arguments
 from proctor._diagnose.setup import Condition
 from proctor._model.errors import UsageError, nearest
+from proctor._model.gates import without_gates
 from proctor._model.job import Job
 from proctor._model.settings import Settings
 from proctor._model.signatures import first_line
@@ -195,13 +196,9 @@ def find_test(session: Session, wanted: str, selections: Sequence[Selection]) ->
 def _for_experiments(settings: Settings) -> Settings:
     """No second tries, no gates and no shards; and no long wait for processes to leave, once the verdict is in."""
     return replace(
-        settings,
+        without_gates(settings),
         retries=0,
         overrides=tuple(replace(each, retries=None, quarantine="", until=None) for each in settings.overrides),
-        min_ran=0,
-        min_ran_per_module=0,
-        max_skipped=None,
-        forbid_skip=(),
         shard=None,
         shard_by=None,
         timings=False,
