@@ -1,18 +1,16 @@
 """proctor run beside plain pytest, xdist and a shell loop. It needs numpy, scipy and pytest-cov."""
 
-import argparse
 import json
 import os
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from timing import medians, show_ratio
+from timing import medians, run_chosen, show_ratio
 
 SCRIPTS = Path(sys.executable).parent
 ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
@@ -30,15 +28,12 @@ def shell(folder: Path, command: str) -> None:
     subprocess.run(command, shell=True, cwd=folder, env=ENVIRONMENT, stdout=subprocess.DEVNULL, check=True)
 
 
-def race(title: str, folder: Path, rounds: int, ours: str, peer: str, peers_name: str) -> None:
-    times = medians({"proctor": partial(shell, folder, ours), peers_name: partial(shell, folder, peer)}, rounds)
-    show_ratio(title, times, "proctor", peers_name)
-
-
-def race_with_fast(title: str, folder: Path, rounds: int, ours: str, peer: str, peers_name: str) -> None:
-    commands = {"proctor": ours, "--fast": f"{ours} --fast", peers_name: peer}
+def race(title: str, folder: Path, rounds: int, ours: str, peer: str, peers_name: str, fast: bool = False) -> None:
+    """With `fast`, proctor also takes a turn with `--fast`."""
+    own = {"proctor": ours} | ({"--fast": f"{ours} --fast"} if fast else {})
+    commands = own | {peers_name: peer}
     times = medians({name: partial(shell, folder, command) for name, command in commands.items()}, rounds)
-    for name in ("proctor", "--fast"):
+    for name in own:
         show_ratio(title, times, name, peers_name)
 
 
@@ -60,12 +55,12 @@ def one(folder: Path, rounds: int) -> None:
 
 def serial(folder: Path, rounds: int) -> None:
     write_suite(folder, 50, 100)
-    race_with_fast("5,000 tests", folder, rounds, "proctor run -q", "pytest -q", "pytest")
+    race("5,000 tests", folder, rounds, "proctor run -q", "pytest -q", "pytest", fast=True)
 
 
 def large(folder: Path, rounds: int) -> None:
     write_suite(folder, 500, 100)
-    race_with_fast("50,000 tests", folder, min(rounds, 3), "proctor run -q", "pytest -q", "pytest")
+    race("50,000 tests", folder, min(rounds, 3), "proctor run -q", "pytest -q", "pytest", fast=True)
     print(f"50,000 tests: the supervisor's peak is {supervisor_megabytes(folder):.0f} MB")
 
 
@@ -76,7 +71,7 @@ def flood(folder: Path, rounds: int) -> None:
 
 def parallel(folder: Path, rounds: int) -> None:
     write_suite(folder, 50, 100)
-    race_with_fast("5,000 tests, -n 2", folder, rounds, "proctor run -q -n 2", "pytest -q -n 2", "xdist")
+    race("5,000 tests, -n 2", folder, rounds, "proctor run -q -n 2", "pytest -q -n 2", "xdist", fast=True)
 
 
 def coverage(folder: Path, rounds: int) -> None:
@@ -89,7 +84,7 @@ def isolate(folder: Path, rounds: int, options: str = "") -> None:
     write_suite(folder, 40, 5)
     loop = 'for module in test_*.py; do pytest -q "$module" || exit; done'
     ours = f"proctor run -q --isolate module {options}".strip()
-    race_with_fast(f"40 modules, {ours.partition('-q ')[2]}", folder, min(rounds, 3), ours, loop, "a shell loop")
+    race(f"40 modules, {ours.partition('-q ')[2]}", folder, min(rounds, 3), ours, loop, "a shell loop", fast=True)
 
 
 def preload(folder: Path, rounds: int) -> None:
@@ -122,17 +117,5 @@ BENCHMARKS: dict[str, Callable[[Path, int], None]] = {
 }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
-    parser.add_argument("--rounds", type=int, default=5)
-    options = parser.parse_args()
-    if unknown := set(options.names) - set(BENCHMARKS):
-        parser.error(f"no benchmark {min(unknown)}")
-    for name in options.names or BENCHMARKS:
-        with tempfile.TemporaryDirectory() as folder:
-            BENCHMARKS[name](Path(folder), options.rounds)
-
-
 if __name__ == "__main__":
-    main()
+    run_chosen(BENCHMARKS, __doc__, rounds=5)

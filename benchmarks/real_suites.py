@@ -3,16 +3,17 @@
 Each suite gets an environment of its own, so that no other suite's plugins lengthen its start.
 """
 
-import argparse
 import os
 import statistics
 import subprocess
 import sys
 import tarfile
-import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
+
+from timing import run_chosen
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 UNITTEST = "unittest discover -s tests -t ."
@@ -77,17 +78,5 @@ def measure(name: str, folder: Path, rounds: int) -> None:
         print(f"{name}: `{ours}` takes {statistics.median(ratios):.2f} times `{peer}`", flush=True)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(SUITES))
-    parser.add_argument("--rounds", type=int, default=3)
-    options = parser.parse_args()
-    if unknown := set(options.names) - set(SUITES):
-        parser.error(f"no suite {min(unknown)}")
-    for name in options.names or SUITES:
-        with tempfile.TemporaryDirectory() as folder:
-            measure(name, Path(folder), options.rounds)
-
-
 if __name__ == "__main__":
-    main()
+    run_chosen({name: partial(measure, name) for name in SUITES}, __doc__, rounds=3)
